@@ -1,0 +1,1 @@
+"""Train sequential recommenders on Ray."""

@@ -1,0 +1,1 @@
+"""Raw logs to Parquet sequences, and sequences to packed batches."""

@@ -1,0 +1,1 @@
+"""Ray Data and Ray Train. No other package imports Ray."""

@@ -1,0 +1,29 @@
+"""The base of every group of settings."""
+
+from collections.abc import Mapping
+from typing import Any, Self
+
+from pydantic import BaseModel, ConfigDict, ValidationError
+
+from seqrec.errors import SeqrecError
+
+
+class Settings(BaseModel):
+    """Immutable, typed settings that refuse unknown keys."""
+
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """Validate what a user gave, with one message that names each bad key."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problems = []
+            for problem in error.errors():
+                key = ".".join(map(str, problem["loc"]))
+                if problem["type"] == "extra_forbidden":
+                    problems.append(f"unknown setting {key!r}; docs/configuration.md lists the keys")
+                else:
+                    problems.append(f"bad value for {key!r}: {problem['msg']} (got {problem['input']!r})")
+            raise SeqrecError("; ".join(problems)) from None
