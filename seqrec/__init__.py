@@ -1,1 +1,19 @@
 """Train sequential recommenders on Ray."""
+
+from typing import TYPE_CHECKING, Any
+
+from seqrec.errors import SeqrecError
+
+if TYPE_CHECKING:
+    from seqrec.pipeline import evaluate, load, prepare, run, train
+
+__all__ = ["SeqrecError", "evaluate", "load", "prepare", "run", "train"]
+
+
+def __getattr__(name: str) -> Any:
+    """Import the steps on first use, so that `seqrec --help` answers at once."""
+    if name in __all__:
+        from seqrec import pipeline
+
+        return getattr(pipeline, name)
+    raise AttributeError(f"module 'seqrec' has no attribute {name!r}")

@@ -13,6 +13,7 @@ from seqrec.errors import SeqrecError
 
 FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
+_PARTIAL = ".partial-"
 
 PathLike = str | os.PathLike[str]
 
@@ -28,12 +29,16 @@ def resolve(path: PathLike) -> Path:
 def staged(target: Path) -> Iterator[Path]:
     """Yield a free path beside `target`. The file or folder made there becomes `target` on success."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f".partial-{uuid.uuid4().hex[:8]}-{target.name}")
+    scratch = target.with_name(f"{_PARTIAL}{uuid.uuid4().hex[:8]}-{target.name}")
     try:
         yield scratch
         scratch.replace(target)
     finally:
         remove(scratch)
+
+
+def is_partial(path: Path) -> bool:
+    return path.name.startswith(_PARTIAL)
 
 
 def remove(path: Path) -> None:

@@ -6,9 +6,10 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from seqrec import storage
+from seqrec.data.histories import UNKNOWN
+from seqrec.data.shards import read_columns
 
 
 @dataclass(frozen=True)
@@ -34,16 +35,20 @@ class Dataset:
 
     @property
     def trained_items(self) -> int:
-        """How many items occur in the training part. They have the lowest indices, and a model knows no other."""
+        """How many items occur in the training part. They come first, and a model knows no other."""
         return self.manifest["split"]["trained_items"]
 
+    def model_indices(self) -> np.ndarray:
+        """For each item, its index in a model trained on this dataset."""
+        indices = np.arange(self.manifest["items"], dtype=np.int32)
+        indices[self.trained_items :] = UNKNOWN
+        return indices
+
     def item_ids(self) -> pa.ChunkedArray:
-        """The log's id of each trained item, by index."""
-        return self._trained("item_id")
+        """The log's id of each item, by index."""
+        return read_columns([self.path / "items.parquet"], ["item_id"])["item_id"]
 
     def item_counts(self) -> np.ndarray:
         """The number of training events of each trained item, by index."""
-        return self._trained("train_events").to_numpy()
-
-    def _trained(self, column: str) -> pa.ChunkedArray:
-        return pq.ParquetFile(self.path / "items.parquet").read([column])[column][: self.trained_items]
+        counts = read_columns([self.path / "items.parquet"], ["train_events"])["train_events"]
+        return counts[: self.trained_items].to_numpy()

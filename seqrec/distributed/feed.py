@@ -1,0 +1,42 @@
+"""Reading tasks run by Ray Data, in order, a bounded stretch ahead of training."""
+
+import itertools
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+
+import numpy as np
+import pyarrow as pa
+import ray.data
+
+from seqrec.data.shards import Arrays
+
+Work = TypeVar("Work")
+
+EXECUTION_TASKS = 16
+"""Tasks in one Ray Data execution: enough to spread its fixed cost, few enough to bound its memory."""
+CONCURRENT_TASKS = 1
+
+
+def read_ahead(task: Callable[[Work], Arrays], work: Iterable[Work]) -> Iterator[Arrays]:
+    context = ray.data.DataContext.get_current()
+    context.execution_options.preserve_order = True
+    context.enable_progress_bars = False
+    context.raise_original_map_exception = True
+    remaining = iter(work)
+    while pieces := list(itertools.islice(remaining, EXECUTION_TASKS)):
+        for block in _pipeline(task, pieces).iter_batches(batch_size=None, batch_format="pyarrow"):
+            for row in range(len(block)):
+                yield {name: block[name][row].values.to_numpy() for name in block.column_names}
+
+
+def _pipeline(task: Callable[[Work], Arrays], pieces: list[Work]) -> ray.data.Dataset:
+    def run(numbers: dict[str, np.ndarray]) -> Iterator[pa.Table]:
+        # One row for each result, so that no resizing of blocks can take one apart.
+        for number in numbers["id"]:
+            arrays = task(pieces[number]).items()
+            yield pa.table({name: pa.LargeListArray.from_arrays([0, len(a)], a) for name, a in arrays})
+
+    # The workers may hold every CPU of the cluster, and a task that asked for one would never start.
+    numbers = ray.data.from_arrow([pa.table({"id": [number]}) for number in range(len(pieces))])
+    pool = ray.data.TaskPoolStrategy(size=CONCURRENT_TASKS)
+    return numbers.map_batches(run, batch_size=None, num_cpus=0, compute=pool)

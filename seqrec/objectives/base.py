@@ -1,0 +1,92 @@
+"""The interface of objectives, and the results of a step that they share."""
+
+from abc import abstractmethod
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import torch
+from torch import nn
+
+from seqrec.data.batch import Batch
+from seqrec.data.windows import Windows
+from seqrec.devices import upload
+from seqrec.models.base import Model
+from seqrec.objectives.negatives import Sample
+from seqrec.objectives.softmax import Rivals, softmax_loss
+
+
+@dataclass(frozen=True)
+class Term:
+    """One named quantity of a step. Its mean is the sum of all workers' totals, divided by `count`."""
+
+    total: torch.Tensor
+    """The sum over this worker's samples."""
+    count: int
+    """The number of samples in the global batch."""
+    weight: float = 1.0
+    """Its factor in the loss: 0 for a figure that is only watched."""
+
+
+class Step:
+    """A global batch as one worker sees it: all of its ids, and the states of that worker's share.
+
+    Knowing all the ids, a worker has global counts and in-batch negatives without asking the others.
+    """
+
+    def __init__(
+        self, model: Model, batch: Windows, rank: int, world: int, dtype: torch.dtype, sample: Sample | None
+    ) -> None:
+        self.model, self.batch, self.dtype, self.sample = model, batch, dtype, sample
+        self.device = model.items.weight.device
+        self.targets = int(batch.sizes.sum())
+        self.share, self.rows = batch.share(rank, world)
+
+    def tensor(self, array: np.ndarray) -> torch.Tensor:
+        return upload(array, self.device)
+
+    @cached_property
+    def states(self) -> torch.Tensor:
+        """(N, D): the state before each target of this worker's share."""
+        return self.model.encode(Batch.pack(self.share.inputs(), self.share.sizes, self.device))
+
+    @cached_property
+    def next_item(self) -> tuple[torch.Tensor, torch.Tensor]:
+        """The summed cross-entropy of the next items, and the entropy (N,) of each prediction."""
+        _, _, following = self.share.ahead(1)
+        return self.catalogue_loss(self.states, following[:, 0])
+
+    def catalogue_loss(
+        self, queries: torch.Tensor, items: np.ndarray, weights: torch.Tensor | None = None
+    ) -> tuple[torch.Tensor, torch.Tensor]:
+        """`softmax_loss` of picking `items` from the whole catalogue, or from this step's sample of it."""
+        vectors, log_weights = self._candidates
+        places, present = items, np.ones(len(items), bool)
+        if self.sample is not None:
+            places = np.searchsorted(self.sample.items[:-1], items)
+            present = self.sample.items[places] == items
+        own_place = self.tensor(places)[None]
+        penalty = upload(np.where(present, -np.inf, 0), self.device, np.float32).to(self.dtype)[None]
+
+        def hide(logits: torch.Tensor, rows: slice) -> None:
+            logits.scatter_add_(0, own_place[:, rows], penalty[:, rows])
+
+        answers = self.model.items(self.tensor(items))
+        return softmax_loss(queries, answers, Rivals(vectors, hide, log_weights), weights, self.dtype)
+
+    @cached_property
+    def _candidates(self) -> tuple[torch.Tensor, torch.Tensor | None]:
+        if self.sample is None:
+            return self.model.items.weight, None
+        vectors = self.model.items(self.tensor(self.sample.items))
+        return vectors, upload(self.sample.log_weights, self.device, np.float32)
+
+
+class Objective(nn.Module):
+    """A loss that fits any encoder. Its own parameters are trained with the model's and are not exported.
+
+    Every parameter must take part in every step, with no samples too: DDP waits for all gradients.
+    """
+
+    @abstractmethod
+    def forward(self, step: Step) -> dict[str, Term]: ...

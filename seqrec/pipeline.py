@@ -1,0 +1,140 @@
+"""The steps that the command line and the Python API both call.
+
+DuckDB, torch and Ray are imported by the steps that use them, so the others start without them.
+"""
+
+import logging
+from collections.abc import Mapping
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqrec import storage
+from seqrec.data.dataset import Dataset
+from seqrec.data.log_options import PrepareOptions
+from seqrec.distributed.placement import Placement
+from seqrec.errors import SeqrecError
+from seqrec.storage import PathLike
+
+if TYPE_CHECKING:
+    from seqrec.config import Config
+    from seqrec.runs import Run
+    from seqrec.serving.bundle import Seen
+
+DEFAULT_MODEL = "ufrec"
+
+logger = logging.getLogger("seqrec")
+
+
+def prepare(log: Any, out: PathLike, **options: Any) -> Dataset:
+    """Turn a log (a path, an Arrow table or a data frame) into a dataset.
+
+    The options are `user`, `item`, `time`, `rating`, `min_user_events`, `min_item_events` and `split`.
+    """
+    from seqrec.data.prepare import prepare as prepare_log
+
+    return prepare_log(log, storage.resolve(out), PrepareOptions.parse(options))
+
+
+def train(
+    dataset: PathLike,
+    out: PathLike,
+    *,
+    model: PathLike = DEFAULT_MODEL,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    **placement: Any,
+) -> "Run":
+    """Fit a recipe on a dataset's training part and evaluate it. Repeating a stopped call resumes it.
+
+    `settings` changes the recipe, as in {"train.epochs": 3}. With any of `workers`, `gpus_per_worker`,
+    `cpus_per_worker` or `address`, training runs on Ray.
+    """
+    from seqrec.training.folder import claimed
+
+    config, where, folder = _config(model, seed, settings), Placement.parse(placement), storage.resolve(out)
+    data = Dataset.open(dataset)
+    with claimed(folder, config):
+        return _train(config, data, folder, where)
+
+
+def run(
+    log: Any,
+    out: PathLike,
+    *,
+    model: PathLike = DEFAULT_MODEL,
+    seed: int | None = None,
+    settings: Mapping[str, Any] | None = None,
+    k: int = 10,
+    seen: "Seen | None" = None,
+    **options: Any,
+) -> "Run":
+    """Prepare, train, evaluate and write every user's top `k`. Takes the options of `prepare` and `train`."""
+    from seqrec.serving.lists import ListOptions
+    from seqrec.training.folder import DATASET, claimed
+
+    where = Placement.parse({key: options.pop(key) for key in Placement.model_fields if key in options})
+    config, folder = _config(model, seed, settings), storage.resolve(out)
+    ListOptions.parse({"k": k, "seen": seen})
+    with claimed(folder, config):
+        finished = _train(config, prepare(log, folder / DATASET, **options), folder, where)
+    finished.write_recommendations(folder / "recommendations.parquet", k=k, seen=seen)
+    return finished
+
+
+def load(run: PathLike) -> "Run":
+    """Open a finished run, for its `metrics` and to `recommend`."""
+    from seqrec.runs import Run
+
+    return Run.open(run)
+
+
+def evaluate(run: PathLike, dataset: PathLike | None = None) -> dict[str, Any]:
+    """Score a run's model on the held-out parts of a dataset, by default its own. Nothing is written."""
+    from seqrec.evaluation import evaluator
+    from seqrec.runtime import Runtime
+
+    finished = load(run)
+    data = finished.dataset if dataset is None else Dataset.open(dataset)
+    evaluator.require_held_out(data)
+    ranker, indices = finished.bundle.ranker, finished.bundle.indices(data.item_ids())
+    if data.hash != finished.manifest["dataset_hash"]:
+        logger.warning(
+            f"The model knows {(indices >= 0).sum():,} of this dataset's {len(indices):,} items. "
+            "The metrics are honest only if it was not trained on this dataset's held-out events."
+        )
+    return evaluator.evaluate_parts(ranker, data, Runtime(ranker.model.items.weight.device), indices)
+
+
+def _config(model: PathLike, seed: int | None, settings: Mapping[str, Any] | None) -> "Config":
+    from seqrec.config import load_config
+
+    return load_config(model, {**(settings or {}), **({} if seed is None else {"seed": seed})})
+
+
+def _train(config: "Config", dataset: Dataset, out: Path, placement: Placement) -> "Run":
+    from seqrec.console import training_display
+    from seqrec.devices import default_device
+    from seqrec.evaluation.evaluator import require_held_out
+    from seqrec.runtime import Runtime
+    from seqrec.training.folder import is_finished, record_config
+    from seqrec.training.job import TrainingJob
+
+    require_held_out(dataset)
+    if config.objectives.next_item and not dataset.manifest["split"]["training_targets"]:
+        raise SeqrecError(
+            "no user has two training events, so there is no next item to learn from; "
+            "give longer histories, or use --model popular"
+        )
+    record_config(out, config, dataset)
+    if is_finished(out):
+        logger.info(f"{out} already holds this run")
+        return load(out)
+    job = TrainingJob(config, dataset, out)
+    with training_display() as listener:
+        if placement.on_ray:
+            from seqrec.distributed.launch import launch
+
+            launch(job, placement, listener)
+        else:
+            job(Runtime(default_device(), listener))
+    return load(out)

@@ -1,0 +1,3 @@
+# The items with the most training events, for everyone.
+model:
+  kind: popular
