@@ -1,0 +1,42 @@
+"""How Train's workers find each other to form torch's process group."""
+
+import os
+import uuid
+from typing import Any
+
+import ray
+from ray.train.torch import config as torch_config
+
+from seqrec.distributed.cluster import PRIVATE_FOLDER_VARIABLE
+
+
+class ProcessGroupConfig(torch_config.TorchConfig):
+    """A TorchConfig whose workers meet through a file on a private Ray, and as usual on any other.
+
+    Torch's TCP store listens on every interface, whatever address it is given, and has no authentication.
+    """
+
+    @property
+    def backend_cls(self) -> type:
+        return _FileBackend if PRIVATE_FOLDER_VARIABLE in os.environ else torch_config._TorchBackend
+
+
+class _FileBackend(torch_config._TorchBackend):
+    def on_start(self, worker_group: Any, backend_config: ProcessGroupConfig) -> None:
+        on_gpu = worker_group.get_resources_per_worker().get("GPU", 0) > 0
+        # A restarted group must not read the file of the one before.
+        url = f"file://{os.environ[PRIVATE_FOLDER_VARIABLE]}/rendezvous-{uuid.uuid4().hex}"
+        worker_group.execute(torch_config._set_torch_distributed_env_vars)
+        joining = [
+            worker_group.execute_single_async(
+                rank,
+                torch_config._setup_torch_process_group,
+                backend=backend_config.backend or ("nccl" if on_gpu else "gloo"),
+                world_rank=rank,
+                world_size=len(worker_group),
+                init_method=url,
+                timeout_s=backend_config.timeout_s,
+            )
+            for rank in range(len(worker_group))
+        ]
+        ray.get(joining)
