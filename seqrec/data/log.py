@@ -77,8 +77,11 @@ def _read(log: Log, options: LogOptions, work: Workspace) -> Source:
 
 def _trim(work: Workspace, source: Source) -> None:
     """Remove the spaces round values, and make missing ones empty."""
-    columns = ", ".join(f"""coalesce(trim("{role}", $1), '') AS "{role}" """ for role in source.columns)
-    work.db.execute(f"CREATE OR REPLACE TABLE raw AS SELECT {columns} FROM raw", [SPACES])
+    # trim() is slow, so it sees only the values that need it.
+    trimmed = """CASE WHEN regexp_matches({0}, '^[{1}]') OR regexp_matches({0}, '[{1}]$')
+                 THEN trim({0}, '{1}') ELSE coalesce({0}, '') END AS {0}"""
+    columns = ", ".join(trimmed.format(f'"{role}"', SPACES) for role in source.columns)
+    work.db.execute(f"CREATE OR REPLACE TABLE raw AS SELECT {columns} FROM raw")
 
 
 def _check_ids(work: Workspace, source: Source) -> None:

@@ -69,7 +69,8 @@ def _build(log: Log, options: PrepareOptions, work: Workspace) -> dict[str, Any]
     work.db.execute(
         """CREATE TABLE items AS
            SELECT (row_number() OVER (ORDER BY train_events = 0, item_id) - 1)::INTEGER AS index, * FROM (
-               SELECT item_id, count(*) FILTER (position < train_end) AS train_events FROM split GROUP BY 1)"""
+               SELECT item_id, count(*) FILTER (position < train_end) AS train_events
+               FROM split GROUP BY item_id)"""
     )
     users, events = work.first("SELECT count(user_id), count(*) FROM split")
     items, trained_items = work.first("SELECT count(*), count(*) FILTER (train_events > 0) FROM items")

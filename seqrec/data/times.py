@@ -15,18 +15,20 @@ _YEAR_LAST = r"^(\d\d?)[-/.](\d\d?)[-/.](\d{4}),?"
 _CLOCK = r"[T ]\d\d?:\d\d(:\d\d(\.\d+)?)?"
 _OFFSET = r"Z|[+-]\d\d(:?\d\d)?| UTC"
 _OTHER_FORMATS = [
-    "%Y-%m-%d %I:%M:%S %p",
-    "%Y-%m-%d %I:%M %p",
-    "%Y-%m-%d %H:%M:%S %z",
-    "%Y-%m-%d %H:%M:%S.%f %z",
+    f"{day}{clock}"
+    for day in ("%Y-%m-%d", "%d %b %Y", "%d-%b-%Y", "%b %d, %Y")
+    for clock in ("", " %H:%M", " %H:%M:%S", " %I:%M %p", " %I:%M:%S %p", " %H:%M:%S %z", " %H:%M:%S.%f %z")
 ]
+_SPREADSHEET_ROUNDED = r"\d[.,]\d{1,5}E\+(09|1\d)"
 
-_FROM_NANOSECONDS = "floor(moment)::BIGINT // 1000"
+# DuckDB's floor() would take a BIGINT through a DOUBLE, and lose digits.
+_WHOLE = "(moment - moment % 1)::BIGINT"
+_FROM_NANOSECONDS = f"{_WHOLE} // 1000"
 # Numbers are in the first unit that puts them all before the year 5138.
 _UNITS = [
-    (1e11, "seconds", "floor(moment * 1000000)::BIGINT"),
-    (1e14, "milliseconds", "floor(moment * 1000)::BIGINT"),
-    (1e17, "microseconds", "floor(moment)::BIGINT"),
+    (1e11, "seconds", "(moment * 1000000)::BIGINT"),
+    (1e14, "milliseconds", "(moment * 1000)::BIGINT"),
+    (1e17, "microseconds", _WHOLE),
     (float("inf"), "nanoseconds", _FROM_NANOSECONDS),
 ]
 
@@ -57,6 +59,13 @@ def find_time_format(work: Workspace, source: Source) -> TimeFormat:
 
 
 def _number_format(work: Workspace, source: Source) -> TimeFormat:
+    rounded = work.first(
+        f"SELECT rowid, time FROM raw WHERE regexp_full_match(time, '{_SPREADSHEET_ROUNDED}') LIMIT 1"
+    )
+    if rounded:
+        raise source.error_at(
+            rounded[0], f"the time {rounded[1]!r} was rounded by a spreadsheet; export it with all its digits"
+        )
     integers, largest, like_seconds, between = work.first(
         f"""SELECT bool_and(regexp_full_match(time, '{_INTEGER}')), max(size) FILTER (size < 9e18),
                    min(row) FILTER (size BETWEEN 5e8 AND 4e9), count(*) FILTER (size BETWEEN 4e9 AND 5e11)
@@ -67,6 +76,10 @@ def _number_format(work: Workspace, source: Source) -> TimeFormat:
         raise source.error_at(like_seconds, "this time is in seconds but others are finer; use one unit")
     unit, microseconds = next((unit, sql) for limit, unit, sql in _UNITS if largest < limit)
     logger.info("Times are read as %s since 1970", unit)
+    if largest < 1e8:
+        logger.warning(
+            "The times are too small to be dates: they order the events, but their unit is unknown"
+        )
     moment = f"""CASE WHEN regexp_full_match(time, '{_NUMBER}') AND abs(try_cast(time AS DOUBLE)) < 9e18
         THEN try_cast(time AS {"BIGINT" if integers else "DECIMAL(38, 18)"}) END"""
     return TimeFormat(moment, microseconds, "a number of seconds, or of a finer unit, like the others")
@@ -93,6 +106,6 @@ def _nanoseconds(text: str) -> str:
             THEN epoch_ns(try_cast({text} AS TIMESTAMP_NS))
         WHEN regexp_full_match({text}, '{_YEAR_FIRST}{_CLOCK}({_OFFSET})')
             THEN epoch_ns(try_cast({text} AS TIMESTAMPTZ_NS))
-        WHEN regexp_matches({text}, '^{_YEAR_FIRST}')
+        WHEN regexp_matches({text}, '\\d{{4}}')
             THEN try(epoch_ns(try_strptime({text}, {_OTHER_FORMATS})))
     END"""

@@ -49,6 +49,6 @@ def open_workspace() -> Iterator[Workspace]:
                     f"free some in {folder.parent}, or set TMPDIR to a larger disk"
                 ) from None
             except RuntimeError as error:
-                if isinstance(error.__cause__, KeyboardInterrupt):  # How DuckDB reports Ctrl-C.
-                    raise error.__cause__ from None
+                if str(error) == "Query interrupted":  # How DuckDB reports Ctrl-C.
+                    raise KeyboardInterrupt from None
                 raise
