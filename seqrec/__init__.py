@@ -7,6 +7,7 @@ from seqrec.errors import SeqrecError
 if TYPE_CHECKING:
     from seqrec.pipeline import evaluate, load, prepare, run, train
 
+__version__ = "0.1.0"
 __all__ = ["SeqrecError", "evaluate", "load", "prepare", "run", "train"]
 
 

@@ -20,7 +20,7 @@ CONCURRENT_TASKS = 1
 def read_ahead(task: Callable[[Work], Arrays], work: Iterable[Work]) -> Iterator[Arrays]:
     context = ray.data.DataContext.get_current()
     context.execution_options.preserve_order = True
-    context.enable_progress_bars = False
+    context.enable_progress_bars = context.print_on_execution_start = False
     context.raise_original_map_exception = True
     remaining = iter(work)
     while pieces := list(itertools.islice(remaining, EXECUTION_TASKS)):
@@ -37,6 +37,6 @@ def _pipeline(task: Callable[[Work], Arrays], pieces: list[Work]) -> ray.data.Da
             yield pa.table({name: pa.LargeListArray.from_arrays([0, len(a)], a) for name, a in arrays})
 
     # The workers may hold every CPU of the cluster, and a task that asked for one would never start.
-    numbers = ray.data.from_arrow([pa.table({"id": [number]}) for number in range(len(pieces))])
+    numbers = ray.data.from_items([{"id": n} for n in range(len(pieces))], override_num_blocks=len(pieces))
     pool = ray.data.TaskPoolStrategy(size=CONCURRENT_TASKS)
     return numbers.map_batches(run, batch_size=None, num_cpus=0, compute=pool)

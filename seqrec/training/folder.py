@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import torch
 import yaml
 
-from seqrec import storage
+from seqrec import __version__, storage
 from seqrec.config import Config, parse_yaml
 from seqrec.data.dataset import Dataset
 from seqrec.errors import Diverged, SeqrecError
@@ -38,11 +39,15 @@ def claimed(out: Path, config: Config) -> Iterator[None]:
         yield
     except BaseException as error:
         _remove_partial(out)
-        if not is_finished(out) and (isinstance(error, Diverged) or not (out / CHECKPOINT).exists()):
-            for path in {out / CONFIG, out / CHECKPOINT} | ({out / DATASET} - before):
-                storage.remove(path)
-            if not existed and out.exists() and not any(out.iterdir()):
-                out.rmdir()
+        made = {out / CONFIG, out / DATASET} - before
+        if isinstance(error, Diverged):
+            made |= {out / CONFIG, out / CHECKPOINT}
+        elif out / CONFIG in made and (is_finished(out) or (out / CHECKPOINT).exists()):
+            raise
+        for path in made:
+            storage.remove(path)
+        if not existed and out.exists() and not any(out.iterdir()):
+            out.rmdir()
         raise
 
 
@@ -52,7 +57,7 @@ def record_config(out: Path, config: Config, dataset: Dataset) -> None:
         if _stored(out).get("provenance", {}).get("dataset_hash") != dataset.hash:
             raise SeqrecError(f"{out} holds a run on another dataset; choose another --out, or delete it")
         return
-    versions = {name: version(name) for name in ("seqrec", "torch", "numpy")}
+    versions = {"seqrec": __version__, "torch": str(torch.__version__), "numpy": np.__version__}
     content = config.model_dump() | {"provenance": {"dataset_hash": dataset.hash, "versions": versions}}
     with storage.staged(out / CONFIG) as scratch:
         scratch.write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")

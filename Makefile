@@ -1,0 +1,37 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALLED := .venv/installed
+
+# One folder for each log, so that a second log does not meet the first one's run.
+DEMO_LOG := $(or $(LOG),runs/shop.csv)
+OUT ?= runs/demo$(if $(LOG),-$(firstword $(shell cksum < "$(LOG)")))
+
+.PHONY: install demo test lint bench bench-gpu
+
+install: $(INSTALLED)
+
+$(INSTALLED): pyproject.toml scripts/install_torch.py
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "seqrec needs Python 3.11 or later: make PYTHON=...")'
+	$(PYTHON) -m venv .venv
+	$(BIN)/python scripts/install_torch.py $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+demo: install
+	$(if $(LOG),,mkdir -p runs && $(BIN)/python -m seqrec.data.synthetic $(DEMO_LOG))
+	$(BIN)/seqrec run "$(DEMO_LOG)" --out "$(OUT)" --workers 2
+
+test: install
+	$(BIN)/python -m pytest
+
+lint: install
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: install
+	$(BIN)/python -m benchmarks $(ARGS)
+
+bench-gpu: install
+	PYTHON=$(BIN)/python scripts/gpu.sh

@@ -1,0 +1,90 @@
+import math
+from unittest.mock import patch
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from seqrec.data.histories import UNKNOWN
+from seqrec.evaluation.evaluator import evaluate
+from seqrec.models.popular import Popular
+from seqrec.runtime import Runtime
+from seqrec.serving import top_k
+from seqrec.serving.ranker import Ranker
+from tests import reference
+from tests.helpers import CPU, make_learner, ragged, random_lists
+
+
+def by_counts(counts):
+    return Ranker(Popular(torch.tensor(counts)), torch.tensor(counts))
+
+
+@given(
+    catalogue=st.integers(1, 300),
+    k=st.integers(1, 40),
+    tile=st.tuples(st.integers(1, 2000), st.integers(1, 400)),
+    seed=st.integers(0, 99),
+)
+def test_tiled_top_k_equals_a_full_sort(catalogue, k, tile, seed):
+    torch.manual_seed(seed)
+    model = Popular(torch.zeros(catalogue))
+    model.items.weight.data = torch.randint(-4, 5, (catalogue, 3)).float()  # exact products, with many ties
+    states, excluded = torch.randint(-4, 5, (9, 3)).float(), random_lists(9, catalogue, 0, 30, seed)
+    whole = states @ model.items.weight.T
+    for row, items in enumerate(excluded):
+        whole[row, items] = -torch.inf
+    with patch.object(top_k, "CPU_TILE", tile):
+        items, scores = top_k.top_k(model, states, k, ragged(excluded))
+    assert scores.equal(whole.sort(descending=True).values[:, :k])
+    for row, real in enumerate(scores > -torch.inf):
+        assert whole[row, items[row, real]].equal(scores[row, real])
+        assert len(items[row, real].unique()) == real.sum()
+
+
+def test_lists_come_from_the_latest_events_in_fp32(device):
+    model = make_learner(50, {"train.precision": "bf16"}, Runtime(device)).network.model
+    lists = random_lists(700, 50, 1, 30)
+    found = Ranker(model, torch.ones(50)).rank(ragged(lists), 5, drop_seen=True)
+    assert found.scores.dtype == np.float32
+    for row in range(0, 700, 50):
+        state = reference.encode(model, torch.tensor([lists[row][-12:]], device=device))[0, -1]
+        scores = (model.items.weight @ state).detach().cpu()
+        scores[lists[row]] = -torch.inf  # also those before the window
+        assert found.items[row].tolist() == scores.topk(5).indices.tolist()
+        assert found.scores[row] == pytest.approx(scores.topk(5).values.numpy(), abs=1e-4)
+
+
+def test_metrics_equal_a_hand_calculation():
+    ranker = by_counts(list(range(100, 70, -1)))  # item i has rank i + 1
+    users = ragged([[9, 0], [0, 1, 2], [3, 6], [0, 20], [4, 4], [1, UNKNOWN]])
+    scores = evaluate(ranker, [users], Runtime(CPU))
+    assert scores.users == 6
+    for scope, ranks in {"all": [1, 3, 7, 5], "unseen": [1, 1, 6, 20]}.items():
+        for k in (5, 10, 20):
+            hits = [rank for rank in ranks if rank <= k]
+            expected = {
+                f"hr@{k}": len(hits) / 6,
+                f"recall@{k}": len(hits) / 6,
+                f"precision@{k}": len(hits) / k / 6,
+                f"ndcg@{k}": sum(1 / math.log2(rank + 1) for rank in hits) / 6,
+                f"mrr@{k}": sum(1 / rank for rank in hits) / 6,
+            }
+            assert {name: scores.metrics[scope][name] for name in expected} == pytest.approx(expected)
+
+
+def test_constant_scores_give_zero():
+    users = ragged([[0, target] for target in range(60)])
+    metrics = evaluate(by_counts([7] * 60), [users], Runtime(CPU)).metrics
+    assert {value for scope in metrics.values() for value in scope.values()} == {0}
+
+
+def test_a_tie_counts_against_the_target():
+    metrics = evaluate(by_counts([9, 5, 5, 5, 1]), [ragged([[4, 1]])], Runtime(CPU)).metrics
+    assert metrics["all"]["mrr@5"] == 1 / 4
+
+
+def test_a_short_catalogue_gives_short_lists_and_no_known_item_gives_popular_ones():
+    found = by_counts([1, 3, 2]).rank(ragged([[1, 0], [UNKNOWN], []]), 10, drop_seen=True)
+    assert found.items.tolist() == [[2, UNKNOWN, UNKNOWN], [1, 2, 0], [1, 2, 0]]

@@ -1,0 +1,132 @@
+import csv
+import json
+import math
+import shutil
+from collections import defaultdict
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+
+import seqrec
+from seqrec import SeqrecError
+from tests.helpers import QUICK, as_log, random_lists
+
+
+def by_user(table):
+    lists = defaultdict(list)
+    for row in table.to_pylist():
+        lists[row["user_id"]].append(row["item_id"])
+        assert row["rank"] == len(lists[row["user_id"]])
+    return lists
+
+
+@pytest.fixture(scope="module")
+def histories(shop_run):
+    ids = pq.read_table(shop_run.path / "dataset/items.parquet")["item_id"].to_pylist()
+    rows = pq.read_table(shop_run.path / "dataset/sequences").to_pylist()
+    return {row["user_id"]: [ids[item] for item in row["items"]] for row in rows}
+
+
+@pytest.mark.parametrize(("seen", "scope"), [("keep", "all"), ("drop", "unseen")])
+def test_metrics_counted_from_the_lists_equal_the_runs(shop_run, histories, seen, scope):
+    tested = {user: items for user, items in histories.items() if len(items) >= 3}
+    log = pa.Table.from_pylist(
+        [{"user": user, "item": item} for user, items in tested.items() for item in items[:-1]]
+    )
+    lists = by_user(shop_run.recommend(log=log, k=20, seen=seen))
+    ranks = [lists[user].index(items[-1]) + 1 for user, items in tested.items() if items[-1] in lists[user]]
+    assert shop_run.metrics["users"] == len(tested)
+    for k in (5, 10, 20):
+        for name, gain in {
+            "hr": lambda _: 1,
+            "ndcg": lambda r: 1 / math.log2(r + 1),
+            "mrr": lambda r: 1 / r,
+        }.items():
+            counted = sum(gain(rank) for rank in ranks if rank <= k) / len(tested)
+            assert shop_run.metrics["test"][scope][f"{name}@{k}"] == pytest.approx(counted, abs=1e-12)
+
+
+def test_every_way_of_asking_gives_the_same_list(shop_run, shop_log, histories):
+    stored = by_user(pq.read_table(shop_run.path / "recommendations.parquet"))
+    assert stored.keys() == histories.keys()
+    assert by_user(shop_run.recommend(log=shop_log)) == stored
+    for user in list(histories)[:5]:
+        assert by_user(shop_run.recommend(user=user)) == {user: stored[user]}
+        assert by_user(shop_run.recommend(histories[user])) == {None: stored[user]}
+
+
+def test_evaluate_repeats_the_metrics_and_matches_items_by_id(shop_run, histories, tmp_path):
+    assert seqrec.evaluate(shop_run)["test"] == shop_run.metrics["test"]
+    events = [{"user": user, "item": item} for user, items in histories.items() for item in items]
+    shifted = seqrec.prepare(
+        pa.Table.from_pylist([{"user": "new", "item": "!first"}, *events]), tmp_path / "other"
+    )
+    assert seqrec.evaluate(shop_run, shifted)["test"] == shop_run.metrics["test"]
+
+
+def test_seen_items_are_offered_by_default_only_where_users_repeat(tmp_path):
+    logs = {
+        "keep": [[user % 5] * 5 for user in range(60)],
+        "drop": [list(range(u % 9, u % 9 + 6)) for u in range(60)],
+    }
+    for seen, lists in logs.items():
+        run = seqrec.run(as_log(lists), tmp_path / seen, model="popular", k=50)
+        assert ("i3" in run.recommend(["i3"], k=50)["item_id"].to_pylist()) == (seen == "keep")
+
+
+def test_unknown_items_are_skipped_and_named(shop_run, histories, caplog):
+    known = next(iter(histories.values()))
+    assert shop_run.recommend([*known, "no such thing"]) == shop_run.recommend(known)
+    assert "'no such thing'" in caplog.text
+    with pytest.raises(SeqrecError, match="knows no item of this history"):
+        shop_run.recommend(["no such thing"])
+    with pytest.raises(SeqrecError, match="no user 'nobody'"):
+        shop_run.recommend(user="nobody")
+
+
+def test_a_stranger_in_a_fresh_log_gets_popular_items(shop_run, histories, caplog, tmp_path):
+    log = pa.table({"user": ["old", "new"], "item": [next(iter(histories.values()))[0], "no such thing"]})
+    items = pq.read_table(shop_run.path / "dataset/items.parquet").sort_by([("train_events", "descending")])
+    assert by_user(shop_run.recommend(log=log, k=1))["new"] == [items["item_id"][0].as_py()]
+    assert "1 user(s) have no known item" in caplog.text
+    with pytest.raises(SeqrecError, match="knows no item of this log"):
+        shop_run.write_recommendations(tmp_path / "lists.csv", log=log[1:])
+    assert not list(tmp_path.iterdir())
+
+
+def test_ids_stay_exact_in_parquet_and_cannot_run_in_a_spreadsheet(tmp_path):
+    ids = ["007", "7", "7.0", "NA", "-5", "=1+1", "@cmd", 'a,"b"', "日本"]
+    log = pa.Table.from_pylist([{"user": user, "item": item} for user in ids for item in ids * 2])
+    run = seqrec.run(log, tmp_path / "run", model="popular", seen="keep")
+    lists = by_user(pq.read_table(run.path / "recommendations.parquet"))
+    assert {user: set(items) for user, items in lists.items()} == {user: set(ids) for user in ids}
+    run.write_recommendations(tmp_path / "lists.csv", seen="keep")
+    rows = list(csv.DictReader((tmp_path / "lists.csv").read_text(encoding="utf-8-sig").splitlines()))
+    guarded = {f"'{name}" if name[0] in "=@" else name for name in ids}
+    assert {row["user_id"] for row in rows} == {row["item_id"] for row in rows} == guarded
+
+
+def test_a_moved_run_works_and_its_model_needs_no_dataset(tmp_path):
+    expected = seqrec.run(as_log(random_lists(20, 30, 4, 8)), tmp_path / "run", settings=QUICK).recommend()
+    moved = (tmp_path / "run").rename(tmp_path / "moved")
+    assert seqrec.load(moved).recommend() == expected
+    shutil.rmtree(moved / "dataset")
+    assert len(seqrec.load(moved).recommend(["i1"])) == 10
+    with pytest.raises(SeqrecError, match="no longer at"):
+        seqrec.load(moved).recommend()
+
+
+@pytest.mark.parametrize(
+    ("file", "content", "message"),
+    [
+        ("model/weights.safetensors", "junk", "damaged"),
+        ("model/items.json", '["one"]', "damaged"),
+        ("manifest.json", json.dumps({"kind": "run", "format_version": 99}), "upgrade seqrec"),
+    ],
+)
+def test_a_damaged_run_is_refused(shop_run, tmp_path, file, content, message):
+    copy = shutil.copytree(shop_run.path, tmp_path / "copy")
+    (copy / file).write_text(content)
+    with pytest.raises(SeqrecError, match=message):
+        seqrec.load(copy).recommend()

@@ -1,0 +1,153 @@
+import json
+import subprocess
+import sys
+
+import pytest
+import yaml
+from safetensors.torch import load_file
+
+import seqrec
+from seqrec import SeqrecError
+from seqrec.data import prepare
+from seqrec.training import loop
+from tests.helpers import QUICK, as_log, random_lists
+
+
+def losses(run):
+    return [epoch["terms"] for epoch in run.metrics["epochs"]]
+
+
+def test_ufrec_beats_popularity_on_the_shop_log(shop, shop_run, tmp_path):
+    popular = seqrec.train(shop, tmp_path / "popular", model="popular")
+    assert shop_run.metrics["test"]["all"]["ndcg@10"] > 1.5 * popular.metrics["test"]["all"]["ndcg@10"] > 0
+
+
+@pytest.mark.parametrize("recipe", ["ufrec", "ufrecpaper", "sasrec"])
+@pytest.mark.parametrize("softmax", ["full", "sampled"])
+def test_a_planted_cycle_is_learned(recipe, softmax, tmp_path):
+    lists = [[(user + 7 * t) % 30 for t in range(5 + user % 15)] for user in range(120)]
+    settings = {
+        "train.epochs": 12,
+        "train.learning_rate": 0.02,
+        "train.batch_targets": 128,
+        "model.dropout": 0.1,
+    }
+    settings |= {"train.softmax": softmax, "train.negatives": 12, "train.patience": 2}
+    run = seqrec.run(as_log(lists), tmp_path / "run", model=recipe, settings=QUICK | settings)
+    assert run.metrics["test"]["all"]["mrr@5"] > 0.95
+    assert {epoch["targets"] for epoch in run.metrics["epochs"]} == {sum(len(items) - 3 for items in lists)}
+
+
+def test_held_out_events_change_no_training_loss(tmp_path):
+    lists = random_lists(80, 40, 3, 30)
+    changed = [[*items[:-2], 39 - items[-2], 1000 + user] for user, items in enumerate(lists)]
+    one, other = (
+        seqrec.run(as_log(log), tmp_path / str(n), settings=QUICK) for n, log in enumerate([lists, changed])
+    )
+    assert losses(one) == losses(other)
+    assert one.metrics["validation"] != other.metrics["validation"]
+    assert other.metrics["test"]["all"]["hr@20"] == 0  # its test items were never trained on
+
+
+def test_test_events_do_not_choose_the_checkpoint(tmp_path):
+    lists = random_lists(80, 40, 3, 30)
+    changed = [[*items[:-1], 39 - items[-1]] for items in lists]
+    for name, log in {"one": lists, "other": changed}.items():
+        seqrec.run(as_log(log), tmp_path / name, settings=QUICK | {"train.epochs": 6})
+    assert (tmp_path / "one/model/weights.safetensors").read_bytes() == (
+        tmp_path / "other/model/weights.safetensors"
+    ).read_bytes()
+
+
+def test_a_random_log_scores_chance(tmp_path):
+    run = seqrec.run(
+        as_log(random_lists(3000, 100, 4, 9)), tmp_path / "run", settings=QUICK | {"train.epochs": 4}
+    )
+    assert run.metrics["test"]["all"]["hr@10"] == pytest.approx(0.1, abs=0.018)  # 3.3 standard errors
+
+
+def test_training_stops_early_and_keeps_the_best_epoch(tmp_path):
+    settings = QUICK | {"train.epochs": 50, "train.patience": 3}
+    metrics = seqrec.run(as_log(random_lists(200, 60, 4, 9)), tmp_path / "run", settings=settings).metrics
+    scores = [epoch["validation"]["ndcg@20"] for epoch in metrics["epochs"]]
+    assert len(scores) == metrics["best_epoch"] + 3 < 50
+    assert metrics["validation"]["all"]["ndcg@20"] == max(scores) == scores[metrics["best_epoch"] - 1]
+
+
+def test_many_shards_train_each_target_and_evaluate_each_user_once(tmp_path, monkeypatch):
+    monkeypatch.setattr(prepare, "SHARD_EVENTS", 100)
+    lists = random_lists(151, 40, 3, 20)
+    run = seqrec.run(as_log(lists), tmp_path / "run", settings=QUICK | {"train.validation_users": 50})
+    assert len(run.dataset.shards) > 10
+    assert [epoch["targets"] for epoch in run.metrics["epochs"]] == [
+        sum(len(items) - 3 for items in lists)
+    ] * 2
+    assert run.metrics["users"] == 151
+    hits = run.metrics["epochs"][0]["validation"]["hr@10"] * 50
+    assert hits == pytest.approx(round(hits))
+
+
+@pytest.mark.parametrize("softmax", ["full", "sampled"])
+def test_an_interrupted_run_resumes_to_the_same_weights(shop, tmp_path, monkeypatch, softmax):
+    settings = QUICK | {"train.epochs": 4, "train.softmax": softmax, "train.negatives": 32}
+    unbroken = seqrec.train(shop, tmp_path / "unbroken", settings=settings)
+    train_epoch = loop.train_epoch
+
+    def stop_in_the_third_epoch(learner, batches, position, total):
+        record = train_epoch(learner, batches, position, total)
+        if len(position.epochs) == 2:
+            raise KeyboardInterrupt
+        return record
+
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(loop, "train_epoch", stop_in_the_third_epoch)
+        seqrec.train(shop, tmp_path / "run", settings=settings)
+    with pytest.raises(SeqrecError, match="not a finished run"):
+        seqrec.load(tmp_path / "run")
+
+    resumed = seqrec.train(shop, tmp_path / "run", settings=settings)
+    assert resumed.metrics["resumed_from_step"] > 0 == unbroken.metrics["resumed_from_step"]
+    assert losses(resumed) == losses(unbroken)
+    weights = [load_file(run.path / "model/weights.safetensors") for run in (resumed, unbroken)]
+    assert all(weights[0][name].equal(weights[1][name]) for name in weights[1])
+
+
+def test_a_used_folder_is_reused_or_refused_but_never_overwritten(shop, tmp_path):
+    out = tmp_path / "run"
+    seqrec.train(shop, out, settings=QUICK)
+    before = {path: path.read_bytes() for path in out.rglob("*.*")}
+    seqrec.train(shop, out, settings=QUICK)
+    with pytest.raises(SeqrecError, match=r"train\.epochs is 2, not 3"):
+        seqrec.train(shop, out, settings=QUICK | {"train.epochs": 3})
+    other_log = as_log(random_lists(9, 5, 4, 6))
+    with pytest.raises(SeqrecError, match="another dataset"):
+        seqrec.train(seqrec.prepare(other_log, tmp_path / "other"), out, settings=QUICK)
+    with pytest.raises(SeqrecError, match="another dataset"):
+        seqrec.run(other_log, out, settings=QUICK)
+    with pytest.raises(SeqrecError, match="not a run's"):
+        seqrec.train(shop, tmp_path, settings=QUICK)
+    assert {path: path.read_bytes() for path in out.rglob("*.*")} == before
+
+
+def test_a_runs_config_repeats_it(shop, tmp_path):
+    first = seqrec.train(shop, tmp_path / "first", seed=5, settings=QUICK)
+    assert yaml.safe_load((first.path / "config.yaml").read_text())["provenance"]["dataset_hash"] == shop.hash
+    assert losses(seqrec.train(shop, tmp_path / "again", model=first.path / "config.yaml")) == losses(first)
+    assert losses(seqrec.train(shop, tmp_path / "other", seed=6, settings=QUICK)) != losses(first)
+
+
+def test_users_with_one_or_two_events_get_lists_but_are_not_evaluated(tmp_path):
+    lists = [[1], [2, 3], *random_lists(20, 30, 4, 8)]
+    run = seqrec.run(as_log(lists), tmp_path / "run", settings=QUICK)
+    assert run.metrics["users"] == 20
+    assert run.metrics["epochs"][0]["targets"] == 1 + sum(len(items) - 3 for items in lists[2:])
+    assert len(run.recommend(user="u0")) == len(run.recommend(user="u1")) == 10
+
+
+def test_training_in_one_process_imports_neither_ray_nor_duckdb(shop, tmp_path):
+    script = (
+        "import json, sys, seqrec; seqrec.train(sys.argv[1], sys.argv[2], settings=json.loads(sys.argv[3]));"
+        "print(sorted({'ray', 'duckdb', 'torch', 'torch._dynamo'} & set(sys.modules)))"
+    )
+    command = [sys.executable, "-c", script, shop.path, tmp_path / "run", json.dumps(QUICK)]
+    assert subprocess.check_output(command, text=True).strip() == "['torch']"
