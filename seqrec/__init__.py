@@ -3,12 +3,12 @@
 from typing import TYPE_CHECKING, Any
 
 from seqrec.errors import SeqrecError
+from seqrec.version import __version__
 
 if TYPE_CHECKING:
     from seqrec.pipeline import evaluate, load, prepare, run, train
 
-__version__ = "0.1.0"
-__all__ = ["SeqrecError", "evaluate", "load", "prepare", "run", "train"]
+__all__ = ["SeqrecError", "__version__", "evaluate", "load", "prepare", "run", "train"]
 
 
 def __getattr__(name: str) -> Any:

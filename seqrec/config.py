@@ -27,7 +27,7 @@ class TrainConfig(Settings):
     batch_targets: PositiveInt = 1024
     batch_users: PositiveInt = 16
     context: float = Field(0.25, ge=0, lt=1)
-    learning_rate: PositiveFloat = 0.003
+    learning_rate: PositiveFloat = 0.006
     weight_decay: NonNegativeFloat = 0.1
     average: float = Field(0.15, ge=0, le=1)
     precision: Precision = "auto"

@@ -18,7 +18,7 @@ from seqrec.storage import PathLike
 if TYPE_CHECKING:
     from seqrec.config import Config
     from seqrec.runs import Run
-    from seqrec.serving.bundle import Seen
+    from seqrec.serving.ranker import Seen
 
 DEFAULT_MODEL = "ufrec"
 

@@ -18,8 +18,9 @@ from seqrec.data.log_options import LogOptions
 from seqrec.data.shards import read_columns
 from seqrec.devices import default_device
 from seqrec.errors import SeqrecError
-from seqrec.serving.bundle import Bundle, Seen
+from seqrec.serving.bundle import Bundle
 from seqrec.serving.lists import ListOptions, Users, list_tables, write_lists
+from seqrec.serving.ranker import Seen
 
 logger = logging.getLogger("seqrec")
 

@@ -33,20 +33,22 @@ def test_tiled_top_k_equals_a_full_sort(catalogue, k, tile, seed):
     model.items.weight.data = torch.randint(-4, 5, (catalogue, 3)).float()  # exact products, with many ties
     states, excluded = torch.randint(-4, 5, (9, 3)).float(), random_lists(9, catalogue, 0, 30, seed)
     whole = states @ model.items.weight.T
+    filtered = whole.clone()
     for row, items in enumerate(excluded):
-        whole[row, items] = -torch.inf
+        filtered[row, items] = -torch.inf
     with patch.object(top_k, "CPU_TILE", tile):
-        items, scores = top_k.top_k(model, states, k, ragged(excluded))
-    assert scores.equal(whole.sort(descending=True).values[:, :k])
-    for row, real in enumerate(scores > -torch.inf):
-        assert whole[row, items[row, real]].equal(scores[row, real])
-        assert len(items[row, real].unique()) == real.sum()
+        found = top_k.top_k(model, states, k, [None, ragged(excluded)])
+    for (scores, items), expected in zip(found, (whole, filtered), strict=True):
+        assert scores.equal(expected.sort(descending=True).values[:, :k])
+        for row, real in enumerate(scores > -torch.inf):
+            assert expected[row, items[row, real]].equal(scores[row, real])
+            assert len(items[row, real].unique()) == real.sum()
 
 
 def test_lists_come_from_the_latest_events_in_fp32(device):
     model = make_learner(50, {"train.precision": "bf16"}, Runtime(device)).network.model
     lists = random_lists(700, 50, 1, 30)
-    found = Ranker(model, torch.ones(50)).rank(ragged(lists), 5, drop_seen=True)
+    (found,) = Ranker(model, torch.ones(50)).rank(ragged(lists), 5, "drop")
     assert found.scores.dtype == np.float32
     for row in range(0, 700, 50):
         state = reference.encode(model, torch.tensor([lists[row][-12:]], device=device))[0, -1]
@@ -86,5 +88,5 @@ def test_a_tie_counts_against_the_target():
 
 
 def test_a_short_catalogue_gives_short_lists_and_no_known_item_gives_popular_ones():
-    found = by_counts([1, 3, 2]).rank(ragged([[1, 0], [UNKNOWN], []]), 10, drop_seen=True)
+    (found,) = by_counts([1, 3, 2]).rank(ragged([[1, 0], [UNKNOWN], []]), 10, "drop")
     assert found.items.tolist() == [[2, UNKNOWN, UNKNOWN], [1, 2, 0], [1, 2, 0]]

@@ -14,9 +14,9 @@ from seqrec.data.shards import Part, read_held_out
 from seqrec.errors import SeqrecError
 from seqrec.evaluation.metrics import DEPTH, rank_counts, ranking_metrics
 from seqrec.runtime import Runtime
-from seqrec.serving.ranker import Ranker
+from seqrec.serving.ranker import Ranker, Seen
 
-SCOPES = ("all", "unseen")
+SCOPES: dict[str, Seen] = {"all": "keep", "unseen": "drop"}
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,14 @@ def held_out(
 
 
 def evaluate(
-    ranker: Ranker, users: Iterable[Histories], runtime: Runtime, scopes: tuple[str, ...] = SCOPES
+    ranker: Ranker, users: Iterable[Histories], runtime: Runtime, scopes: tuple[str, ...] = tuple(SCOPES)
 ) -> Scores:
     """Predict the last event of each history from those before it."""
     counts = np.zeros((len(scopes), DEPTH), np.int64)
     for histories in users:
         earlier, targets = histories.head(histories.lengths - 1), histories.items[histories.offsets[1:] - 1]
-        for row, scope in enumerate(scopes):
-            counts[row] += rank_counts(ranker.rank(earlier, DEPTH, drop_seen=scope == "unseen"), targets)
+        found = ranker.rank(earlier, DEPTH, *(SCOPES[scope] for scope in scopes))
+        counts += [rank_counts(lists, targets) for lists in found]
     counts = runtime.sum(torch.from_numpy(counts)).numpy()
     return Scores(int(counts[0].sum()), dict(zip(scopes, map(ranking_metrics, counts), strict=True)))
 

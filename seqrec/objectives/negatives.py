@@ -21,7 +21,8 @@ class Sampler:
         self.mass = np.sqrt(counts)
         self.cumulative = np.cumsum(self.mass)
 
-    def draw(self, rng: np.random.Generator) -> Sample:
+    def draw(self, seed: tuple[int, ...]) -> Sample:
+        rng = np.random.default_rng(seed)
         stratum = self.cumulative[-1] / self.size
         points = (np.arange(self.size) + rng.random(self.size)) * stratum
         items, times = np.unique(np.searchsorted(self.cumulative[:-1], points), return_counts=True)

@@ -8,8 +8,8 @@ from typing import Any
 import torch
 
 LOG2_E = math.log2(math.e)
-CPU_TILE = 1 << 21
-"""Logits held at once on a CPU: few enough to stay in cache through the three products that use them."""
+CPU_TILE = 800_000
+"""Logits held at once by each CPU thread: few enough to stay in cache through the three products."""
 GPU_TILE = 1 << 27
 MIN_TILE_QUERIES = 64
 
@@ -95,7 +95,8 @@ def _sweep(
     """
     vectors = rivals.vectors.to(dtype)
     count, size = len(queries), len(vectors)
-    room = max((CPU_TILE if queries.is_cpu else GPU_TILE) // max(size, 1), MIN_TILE_QUERIES)
+    logits = CPU_TILE * torch.get_num_threads() if queries.is_cpu else GPU_TILE
+    room = max(logits // max(size, 1), MIN_TILE_QUERIES)
     room -= room % 32
     buffer = vectors.new_empty(size * min(room, count))
     scaled, own = (queries * LOG2_E).to(dtype), own * LOG2_E

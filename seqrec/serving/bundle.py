@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Literal, Self
+from typing import Self
 
 import numpy as np
 import pyarrow as pa
@@ -16,10 +16,9 @@ from seqrec import storage
 from seqrec.data.histories import UNKNOWN
 from seqrec.errors import SeqrecError
 from seqrec.models import ModelConfig
-from seqrec.serving.ranker import Ranker
+from seqrec.serving.ranker import Ranker, Seen
 from seqrec.settings import Settings
 
-Seen = Literal["keep", "drop"]
 COUNTS = "item_counts"
 
 

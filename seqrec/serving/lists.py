@@ -13,7 +13,8 @@ from pydantic import PositiveInt
 from seqrec import storage
 from seqrec.data.histories import UNKNOWN, Histories
 from seqrec.errors import SeqrecError
-from seqrec.serving.bundle import Bundle, Seen
+from seqrec.serving.bundle import Bundle
+from seqrec.serving.ranker import Seen
 from seqrec.settings import Settings
 
 SCHEMA = pa.schema(
@@ -36,9 +37,7 @@ def list_tables(bundle: Bundle, groups: Iterable[Users], options: ListOptions) -
     step = max(TABLE_ROWS // min(k, len(bundle.item_ids)), 1)
     for user_ids, histories in groups:
         for start in range(0, len(histories), step):
-            lists = bundle.ranker.rank(
-                histories.take(slice(start, start + step)), k, drop_seen=seen == "drop"
-            )
+            (lists,) = bundle.ranker.rank(histories.take(slice(start, start + step)), k, seen)
             rows, ranks = filled = np.nonzero(lists.items != UNKNOWN)
             items = bundle.item_ids.take(lists.items[filled])
             yield pa.table(

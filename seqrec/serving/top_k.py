@@ -1,6 +1,7 @@
 """Exact top-k over a catalogue of any size, a tile of scores at a time."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 import torch
@@ -14,12 +15,15 @@ CPU_TILE = (1 << 22, 1 << 15)
 GPU_TILE = (1 << 27, 1 << 18)
 
 
-def top_k(
-    model: Model, states: torch.Tensor, k: int, excluded: Histories | None = None
-) -> tuple[torch.Tensor, torch.Tensor]:
-    """The best items for each state and their fp32 scores, best first, each (N, min(k, catalogue)).
+Top = tuple[torch.Tensor, torch.Tensor]
+"""Scores and items, each with a row for every state."""
 
-    State i is not offered the items of `excluded` history i. Where too few are left, scores are -inf.
+
+def top_k(model: Model, states: torch.Tensor, k: int, exclusions: Sequence[Histories | None]) -> list[Top]:
+    """The best `k` fp32 scores and their items, best first, once for each entry of `exclusions`.
+
+    State i is not offered the items in history i of that entry or an earlier one, so lists with and
+    without seen items cost one pass. Where too few items are left, scores are -inf.
     """
     catalogue = len(model.items)
     k = min(k, catalogue)
@@ -28,31 +32,38 @@ def top_k(
     group = max(math.isqrt(width // k), 1)
     height = max(min(tile_scores // width, len(states)), 1)
     buffer = states.new_empty((width + group) * height)
-    scores = states.new_empty(len(states), k)
-    items = torch.empty_like(scores, dtype=torch.int64)
+    chunks = []
     for start in range(0, len(states), height):
         rows = slice(start, start + height)
         chunk = states[rows]
-        best_scores, best_items = scores[rows, :0], items[rows, :0]
-        hidden = None if excluded is None else excluded.take(rows)
+        best = [(chunk[:, :0], chunk[:, :0].long())] * len(exclusions)
+        hidden = [None if excluded is None else excluded.take(rows) for excluded in exclusions]
         for low in range(0, catalogue, width):
             size = min(width, catalogue - low)
             tile = buffer[: -(-size // group) * group * len(chunk)].view(-1, len(chunk))  # (C, n)
             model.score(chunk, slice(low, low + size), tile[:size])
             tile[size:] = -torch.inf
-            if hidden is not None:
-                inside = np.flatnonzero((hidden.items >= low) & (hidden.items < low + size))
-                cells = (hidden.items[inside] - low).astype(np.int64) * len(chunk) + hidden.owners[inside]
-                tile.view(-1).index_fill_(0, upload(cells, tile.device), -torch.inf)
-            found_scores, found_items = _contenders(tile, group, k)
-            best_scores, kept = torch.cat([best_scores, found_scores], 1).topk(k)
-            best_items = torch.cat([best_items, found_items + low], 1).gather(1, kept)
-        scores[rows], items[rows] = best_scores, best_items
-    return items, scores
+            for number, excluded in enumerate(hidden):
+                if excluded is not None:
+                    _hide(tile[:size], low, excluded)
+                found_scores, found_items = _contenders(tile, group, k)
+                scores, kept = torch.cat([best[number][0], found_scores], 1).topk(k)
+                best[number] = scores, torch.cat([best[number][1], found_items + low], 1).gather(1, kept)
+        chunks.append(best)
+    return [
+        (torch.cat([scores for scores, _ in tops]), torch.cat([items for _, items in tops]))
+        for tops in zip(*chunks, strict=True)
+    ]
 
 
-def _contenders(tile: torch.Tensor, group: int, k: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """Scores and items, (n, k·group), that include each column's top k.
+def _hide(tile: torch.Tensor, low: int, excluded: Histories) -> None:
+    inside = np.flatnonzero((excluded.items >= low) & (excluded.items < low + len(tile)))
+    cells = (excluded.items[inside] - low).astype(np.int64) * tile.shape[1] + excluded.owners[inside]
+    tile.view(-1).index_fill_(0, upload(cells, tile.device), -torch.inf)
+
+
+def _contenders(tile: torch.Tensor, group: int, k: int) -> Top:
+    """k·group items a state, which include each column's top k.
 
     Those lie in the k groups of rows with the highest maxima, and a maximum is ten times cheaper than `topk`.
     """

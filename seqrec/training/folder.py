@@ -9,10 +9,11 @@ import numpy as np
 import torch
 import yaml
 
-from seqrec import __version__, storage
+from seqrec import storage
 from seqrec.config import Config, parse_yaml
 from seqrec.data.dataset import Dataset
 from seqrec.errors import Diverged, SeqrecError
+from seqrec.version import __version__
 
 CONFIG = "config.yaml"
 CHECKPOINT = "checkpoint.safetensors"

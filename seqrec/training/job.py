@@ -12,8 +12,8 @@ from seqrec.data.dataset import Dataset
 from seqrec.errors import SeqrecError
 from seqrec.evaluation.evaluator import evaluate_parts
 from seqrec.runtime import Runtime
-from seqrec.serving.bundle import Bundle, Description, Seen
-from seqrec.serving.ranker import Ranker
+from seqrec.serving.bundle import Bundle, Description
+from seqrec.serving.ranker import Ranker, Seen
 from seqrec.training.folder import CHECKPOINT, CONFIG
 from seqrec.training.loop import fit
 

@@ -56,7 +56,7 @@ class Learner(nn.Module):
     def backward(self, batch: Windows, number: int) -> dict[str, Term]:
         """Find the gradient of step `number`, counted from 1."""
         rank, world, device = self.runtime.rank, self.runtime.world, self.runtime.device
-        sample = self.sampler and self.sampler.draw(np.random.default_rng([self.config.seed, 0, number]))
+        sample = self.sampler.draw(seed=(self.config.seed, 0, number)) if self.sampler else None
         # On a CPU only the catalogue's products are large enough to gain from bf16.
         with torch.autocast("cuda", torch.bfloat16, device.type == "cuda" and self.dtype == torch.bfloat16):
             loss, terms = self.synchronised(Step(self.network.model, batch, rank, world, self.dtype, sample))

@@ -77,13 +77,17 @@ def fit(config: Config, dataset: Dataset, runtime: Runtime, checkpoint: Path) ->
     return Fitted(best, position, resumed_from_step)
 
 
+def dealer_of(config: Config, window: int) -> Dealer:
+    train = config.train
+    kind = PrefixDealer if train.batching == "prefixes" else Dealer
+    return kind(window, int(train.context * window), train.batch_targets, train.batch_users)
+
+
 def epochs(
     config: Config, window: int, dataset: Dataset, runtime: Runtime, numbers: range
 ) -> Iterator[Iterator[Windows]]:
     """The global batches of each epoch. One feed spans the epochs, so that it can read ahead of them."""
-    train = config.train
-    kind = PrefixDealer if train.batching == "prefixes" else Dealer
-    dealer = kind(window, int(train.context * window), train.batch_targets, train.batch_users)
+    dealer = dealer_of(config, window)
     feed = runtime.feed(
         dealer, (pool for epoch in numbers for pool in pools(dataset.shards, config.seed, epoch))
     )

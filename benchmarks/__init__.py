@@ -1,0 +1,1 @@
+"""Timings, each printed beside its yardstick from the same run. docs/performance.md has the results."""

@@ -1,0 +1,43 @@
+"""Run the benchmarks, on an idle machine, and print their tables."""
+
+import argparse
+import tempfile
+from pathlib import Path
+
+import torch
+
+from benchmarks import paths, scale, versus_peers
+from benchmarks.bench import Bench
+
+SECTIONS = {
+    "epochs": versus_peers.epochs,
+    "recommend": versus_peers.recommend,
+    "padded": paths.versus_padded,
+    "steps": paths.steps,
+    "ray": paths.on_ray,
+    "race": versus_peers.race,
+    "events": scale.events,
+    "sampling": scale.sampling,
+    "million": scale.million_items,
+    "ten-million": scale.ten_million_items,
+}
+
+parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+parser.add_argument(
+    "sections", nargs="*", metavar="SECTION", help=f"by default all of: {', '.join(SECTIONS)}"
+)
+parser.add_argument(
+    "--data",
+    type=Path,
+    default=Path("../shared/data"),
+    help="holds ufrec/NAME.txt and ratings/ml-latest-small/ratings.csv; else synthetic logs stand in",
+)
+arguments = parser.parse_args()
+if unknown := set(arguments.sections) - set(SECTIONS):
+    parser.error(f"unknown section {unknown.pop()!r}")
+
+processor = torch.cpu.get_capabilities()["cpu_name"]
+print(f"{processor}, {torch.get_num_threads()} threads, torch {torch.__version__}")
+for section in arguments.sections or SECTIONS:
+    with tempfile.TemporaryDirectory(prefix="seqrec-bench-") as scratch:
+        SECTIONS[section](Bench(arguments.data.resolve(), Path(scratch)))

@@ -1,0 +1,41 @@
+import re
+import shutil
+from pathlib import Path
+
+import yaml
+
+from seqrec.config import load_config, recipe_names
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (DOCS / page).read_text(), re.DOTALL)
+
+
+def test_the_python_examples_run(shop_log, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(shop_log, "events.csv")
+    for example in blocks("usage.md", "python"):
+        exec(example, {})
+    assert (tmp_path / "lists.parquet").exists()
+
+
+def test_the_example_recipe_loads(tmp_path):
+    (tmp_path / "mine.yaml").write_text(blocks("configuration.md", "yaml")[0])
+    config = load_config(tmp_path / "mine.yaml", {})
+    assert (config.recipe, config.model.dim, config.objectives.future.horizon) == ("mine", 128, 3)
+
+
+def test_every_recipe_and_default_is_documented():
+    page = (DOCS / "configuration.md").read_text()
+    assert all(f"| `{name}`" in page for name in recipe_names())
+    documented = {
+        key: yaml.safe_load(value) for key, value in re.findall(r"\| `(\w+\.[\w.]+)` \| (\S+) \|", page)
+    }
+    config = load_config("ufrec", {})
+    groups = {"model": config.model, "train": config.train, "objectives.future": config.objectives.future}
+    actual = {
+        f"{name}.{key}": value for name, group in groups.items() for key, value in group if key != "kind"
+    }
+    assert documented == actual
