@@ -6,18 +6,21 @@ from pathlib import Path
 
 import torch
 
-from benchmarks import paths, scale, versus_peers
+from benchmarks import accuracy, paths, scale, versus_peers
 from benchmarks.bench import Bench
 
 SECTIONS = {
     "epochs": versus_peers.epochs,
     "recommend": versus_peers.recommend,
     "padded": paths.versus_padded,
+    "s2pnm": paths.s2pnm_versus_padded,
     "steps": paths.steps,
     "ray": paths.on_ray,
     "race": versus_peers.race,
     "events": scale.events,
     "sampling": scale.sampling,
+    "rating": accuracy.rating,
+    "ranking": accuracy.ranking,
     "million": scale.million_items,
     "ten-million": scale.ten_million_items,
 }
@@ -30,7 +33,7 @@ parser.add_argument(
     "--data",
     type=Path,
     default=Path("../shared/data"),
-    help="holds ufrec/NAME.txt and ratings/ml-latest-small/ratings.csv; else synthetic logs stand in",
+    help="the public sets; docs/performance.md has the layout",
 )
 arguments = parser.parse_args()
 if unknown := set(arguments.sections) - set(SECTIONS):

@@ -13,10 +13,11 @@ import torch
 from torch.nn import functional as F
 
 from benchmarks import synthetic, table
-from seqrec.config import load_config
 from seqrec.data.epochs import batches
+from seqrec.data.facts import Facts
 from seqrec.data.histories import Histories
 from seqrec.devices import default_device, keep_freed_memory
+from seqrec.recipes import load_config
 from seqrec.runtime import Runtime
 from seqrec.training.learner import Learner
 from seqrec.training.loop import dealer_of
@@ -44,17 +45,17 @@ def epoch_seconds(step: Callable[[Any], object], work: Sequence[Any], budget: fl
 
 
 def packed_epoch(learner: Learner, training: Histories) -> float:
-    dealt = dealer_of(learner.config, learner.network.model.window).deal(training, np.random.default_rng(0))
+    dealt = dealer_of(learner).deal(training, np.random.default_rng(0))
     numbers = itertools.count(1)
     return epoch_seconds(lambda batch: learner.step(batch, next(numbers)), list(batches(dealt)), np.inf)
 
 
 def padded_epoch(learner: Learner, training: Histories, budget: float) -> float:
     """UFRec with a row for each prefix, as in its paper; SASRec with a row for each user, as in its own."""
-    network, device, dropout = learner.network, learner.runtime.device, learner.config.model.dropout
+    network, device, dropout = learner.network, learner.runtime.device, learner.stage.model.dropout
     lists = [items.tolist() for items in np.split(training.items, training.offsets[1:-1])]
     window = network.model.window
-    if future := learner.config.objectives.future:
+    if future := learner.stage.objectives.future:
         columns = reference.prefixes(lists, future.horizon, window)
 
         def loss(*batch: torch.Tensor) -> torch.Tensor:
@@ -89,7 +90,7 @@ def compare(name: str, training: Histories, budget: float = 10) -> None:
         f"An epoch on {name}, {runtime.device.type}", "Model", "Precision", "Padded, s", "seqrec, s", "Ratio"
     )
     for recipe in ("sasrec", "ufrec"):
-        learner = Learner(load_config(recipe, {}), np.bincount(training.items), runtime)
+        learner = Learner(load_config(recipe, {}), Facts(np.bincount(training.items)), 0, runtime)
         fast, plain = packed_epoch(learner, training), padded_epoch(learner, training, budget)
         table.row(recipe, learner.dtype, plain, fast, plain / fast)
 

@@ -2,9 +2,12 @@
 
 import timeit
 from collections.abc import Callable
+from dataclasses import replace
+
+import numpy as np
 
 import seqrec
-from benchmarks import padded, table
+from benchmarks import padded, s2pnm_speed, table
 from benchmarks.bench import Bench
 from seqrec.data.shards import read_training
 
@@ -69,3 +72,10 @@ def on_ray(bench: Bench) -> None:
 def versus_padded(bench: Bench) -> None:
     label, log = bench.log("beauty")
     padded.compare(label, read_training(bench.prepare(log).shards))
+
+
+def s2pnm_versus_padded(bench: Bench) -> None:
+    """Ratings do not affect the time, so all are 4."""
+    label, log = bench.log("ml-latest-small")
+    training = read_training(bench.prepare(log).shards)
+    s2pnm_speed.compare(label, replace(training, ratings=np.full(len(training.items), 4, np.float32)))

@@ -6,10 +6,14 @@ from benchmarks.bench import Bench
 
 def _catalogue(bench: Bench, **shape: int) -> None:
     run = bench.command(
-        "run", bench.synthetic_log(".parquet", **shape), "--set=train.epochs=1", out=bench.fresh()
+        "run",
+        bench.synthetic_log(".parquet", **shape),
+        "--set=train.epochs=1",
+        "--no-refit",
+        out=bench.fresh(),
     )
     columns = "Items", "Events", "Users", "Targets/s", "Whole command, s", "Peak memory, GB"
-    table.heading("`seqrec run` for one epoch on a synthetic log", *columns)
+    table.heading("`seqrec run --no-refit` for one epoch on a synthetic log", *columns)
     table.row(
         shape["items"], shape["events"], shape["users"], run.targets_per_second, run.seconds, run.peak_gb
     )

@@ -16,4 +16,4 @@ def histories(users: int, items: int, events: int) -> Histories:
     training = np.ones(events, bool)
     training[offsets[1:] - 1] = training[offsets[1:] - 2] = False
     chosen[rng.choice(np.flatnonzero(training), items, replace=False)] = np.arange(items)
-    return Histories(chosen, offsets)
+    return Histories(chosen, offsets, np.arange(users))

@@ -81,7 +81,9 @@ def epochs(bench: Bench) -> None:
 def race(bench: Bench) -> None:
     """Our whole command, then the fastest peer for ten times as long. Its evaluation is off the clock."""
     label, log = bench.log("beauty")
-    ours = bench.command("run", log, "--model=sasrec", f"--set=train.epochs={RACE_EPOCHS}", out=bench.fresh())
+    ours = bench.command(
+        "run", log, "--model=sasrec", "--no-refit", f"--set=train.epochs={RACE_EPOCHS}", out=bench.fresh()
+    )
     validation, test = (ours.metrics[part]["all"]["ndcg@10"] for part in ("validation", "test"))
     columns = "Trainer", "Seconds", "Epochs", "Validation NDCG@10", "Test NDCG@10"
     table.heading(f"From the raw file on {label}", *columns)

@@ -3,6 +3,7 @@
 import csv
 import logging
 import sys
+from collections.abc import Iterable
 from typing import Annotated, Any, Literal
 
 import typer
@@ -30,10 +31,13 @@ RatingColumn = Annotated[
 ]
 MinUserEvents = Annotated[int | None, typer.Option(help="Drop users with fewer events (iterated k-core).")]
 MinItemEvents = Annotated[int | None, typer.Option(help="Drop items with fewer events (iterated k-core).")]
-Split = Annotated[str | None, typer.Option(help="How events are held out: leave-one-out.")]
-Model = Annotated[
-    str | None, typer.Option(help="ufrec (default), ufrecpaper, sasrec, popular, or a YAML file.")
+Split = Annotated[
+    str | None, typer.Option(help="time (the default with a time column), leave-one-out or user-fraction.")
 ]
+Model = Annotated[
+    str | None, typer.Option(help="ufrec (default), s2pnm, another recipe, NAME+uf, or a YAML file.")
+]
+Task = Annotated[Literal["ranking", "rating"] | None, typer.Option(help="By default, ranking.")]
 Seed = Annotated[int | None, typer.Option(help="Seeds the weights, the data order and dropout.")]
 Changes = Annotated[list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Change a setting.")]
 Workers = Annotated[int | None, typer.Option(help="Train on Ray with this many workers.")]
@@ -45,8 +49,11 @@ Seen = Annotated[
     Literal["keep", "drop"] | None,
     typer.Option(help="Offer items already in the history? By default, whichever did better on validation."),
 ]
+UserId = Annotated[str | None, typer.Option(metavar="ID", help="For this user only.")]
+History = Annotated[str | None, typer.Option(metavar="ID,ID", help="For these items, oldest first.")]
+OutFile = Annotated[str | None, typer.Option(metavar="FILE", help="Write a .parquet or .csv file.")]
 
-SHOWN_USERS = 20
+SHOWN_GROUPS = 20
 
 
 @app.command()
@@ -61,16 +68,18 @@ def run(
     min_item_events: MinItemEvents = None,
     split: Split = None,
     model: Model = None,
+    task: Task = None,
     seed: Seed = None,
     settings: Changes = None,
     workers: Workers = None,
     gpus_per_worker: Gpus = None,
     cpus_per_worker: Cpus = None,
     address: Address = None,
+    refit: Annotated[bool, typer.Option(help="Then train on all events, for serving.")] = True,
     k: K = 10,
     seen: Seen = None,
 ) -> None:
-    """Prepare a log, train, evaluate, and write every user's recommendations."""
+    """Prepare a log, train, evaluate, refit, and write every user's recommendations."""
     finished = seqrec.run(**_given(locals()))
     console.show_metrics(finished.metrics)
     console.show_samples(finished.samples(seen=seen))
@@ -97,6 +106,7 @@ def train(
     dataset: Annotated[str, typer.Argument(metavar="DATASET", help="A folder written by `prepare`.")],
     out: Out,
     model: Model = None,
+    task: Task = None,
     seed: Seed = None,
     settings: Changes = None,
     workers: Workers = None,
@@ -122,36 +132,66 @@ def evaluate(
 @app.command()
 def recommend(
     run: RunFolder,
-    user: Annotated[str | None, typer.Option(metavar="ID", help="For this user only.")] = None,
-    history: Annotated[
-        str | None, typer.Option(metavar="ID,ID", help="For these items, oldest first.")
-    ] = None,
+    user: UserId = None,
+    history: History = None,
     log: Annotated[str | None, typer.Option(metavar="FILE", help="Take the histories from this log.")] = None,
     user_column: UserColumn = None,
     item_column: ItemColumn = None,
     time_column: TimeColumn = None,
+    rating_column: RatingColumn = None,
     k: K = 10,
     seen: Seen = None,
-    out: Annotated[str | None, typer.Option(metavar="FILE", help="Write a .parquet or .csv file.")] = None,
+    out: OutFile = None,
 ) -> None:
     """Top-k lists for every user, one user, a typed history or a fresh log."""
+    columns = {"user": user_column, "item": item_column, "time": time_column, "rating": rating_column}
+    lists = seqrec.load(run).lists(_ids(history), user=user, log=log, columns=columns, k=k, seen=seen)
+    _deliver(lists, out, SHOWN_GROUPS * k)
+
+
+@app.command()
+def predict(
+    run: RunFolder,
+    pairs: Annotated[str, typer.Argument(metavar="PAIRS", help="A file with a user and an item column.")],
+    user_column: UserColumn = None,
+    item_column: ItemColumn = None,
+    out: OutFile = None,
+) -> None:
+    """Ratings for given users and items, from a run with --task rating."""
+    predicted = seqrec.load(run).predict(pairs, columns={"user": user_column, "item": item_column})
+    _deliver([predicted], out, SHOWN_GROUPS * 10)
+
+
+@app.command()
+def atoms(
+    run: RunFolder, user: UserId = None, history: History = None, k: K = 10, out: OutFile = None
+) -> None:
+    """S2PNM's dictionary: each atom's top items, or one user's heaviest atoms after each event."""
     finished = seqrec.load(run)
-    items = None
-    if history is not None:
-        items = [
-            item.strip() for row in csv.reader(history.splitlines(), skipinitialspace=True) for item in row
-        ]
-    columns = _given({"user": user_column, "item": item_column, "time": time_column})
-    options: dict[str, Any] = {"user": user, "log": log, "columns": columns, "k": k, "seen": seen}
+    everyone = user is None and history is None
+    table = finished.atoms(k) if everyone else finished.atom_weights(_ids(history), user=user, k=k)
+    _deliver([table], out, SHOWN_GROUPS * k)
+
+
+def _ids(text: str | None) -> list[str] | None:
+    if text is None:
+        return None
+    return [item.strip() for row in csv.reader(text.splitlines(), skipinitialspace=True) for item in row]
+
+
+def _deliver(tables: Iterable[Any], out: str | None, shown: int) -> None:
+    """Write Arrow tables to `out`, or print their first rows."""
+    from seqrec.serving.output import write_tables
+
     if out is not None:
-        finished.write_recommendations(out, items, **options)
+        write_tables(tables, out)
         return
     rows: list[dict[str, Any]] = []
     total = 0
-    for table in finished.lists(items, **options):
-        rows += table[: SHOWN_USERS * k - len(rows)].to_pylist()
+    for table in tables:
+        rows += table[: shown - len(rows)].to_pylist()
         total += len(table)
-    console.show_lists(rows)
+    console.show_rows(table.column_names, rows)
     if total > len(rows):
         console.messages.print(
             f"These are the first {len(rows):,} of {total:,} rows; --out FILE writes them all."
@@ -167,7 +207,7 @@ def _given(arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _setting(text: str) -> tuple[str, Any]:
-    from seqrec.config import parse_yaml
+    from seqrec.recipes import parse_yaml
 
     key, equals, value = text.partition("=")
     if not equals:

@@ -1,5 +1,6 @@
 """What the terminal shows. Users' text is never read as markup or as control codes."""
 
+import itertools
 import logging
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -7,7 +8,7 @@ from typing import Any
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TaskProgressColumn, TextColumn, TimeRemainingColumn
-from rich.table import Table
+from rich.table import Column, Table
 
 from seqrec.progress import Advance, Event
 
@@ -46,27 +47,45 @@ def training_display() -> Iterator[Callable[[Event], None]]:
 
 
 def show_metrics(metrics: Mapping[str, Any]) -> None:
-    columns = [(part, scope) for part in ("validation", "test") for scope in ("all", "unseen")]
-    table = Table(
-        "", *(f"{part}\n{scope} items" for part, scope in columns), title=f"{metrics['users']:,} users"
-    )
-    for name in metrics["test"]["all"]:
-        cells = (f"{metrics[part][scope][name]:.4f}" for part, scope in columns)
-        table.add_row(name, *cells, end_section=name.startswith("mrr"))
+    columns = {
+        f"{part}\n{scope}": metrics[part][scope] for part in ("validation", "test") for scope in metrics[part]
+    }
+    counts = metrics["counts"]["test"]
+    table = Table("", *columns, title=f"Test: {counts['events']:,} events of {counts['users']:,} users")
+    if counts["users_without_history"] or counts["events_of_unknown_items"]:
+        table.caption = (
+            f"Users new in test: {counts['users_without_history']:,}. "
+            f"Test events of items not trained on: {counts['events_of_unknown_items']:,}."
+        )
+    if metrics["protocol"]["task"] == "ranking":
+        for name in metrics["test"]["all"]:
+            table.add_row(
+                name, *(f"{cell[name]:.4f}" for cell in columns.values()), end_section="mrr" in name
+            )
+    else:
+        for name in ("rmse", "mae"):
+            table.add_row(
+                name, *(f"{cell[name]:.4f}" for cell in columns.values()), end_section=name == "mae"
+            )
+        for group in metrics["test"]["frozen"]["by_history_length"]:
+            found = (cell["by_history_length"].get(group) for cell in columns.values())
+            table.add_row(
+                f"rmse, history {group}", *(f"{cell['rmse']:.4f}" if cell else "" for cell in found)
+            )
     results.print(table)
 
 
-def show_lists(rows: Sequence[Mapping[str, Any]]) -> None:
-    table = Table("user_id", "rank", "item_id", "score")
-    for column in table.columns:
-        column.overflow = "fold"
-    for row in rows:
-        if row["rank"] == 1:
-            table.add_section()
-        user = row["user_id"] if row["rank"] == 1 else None
-        table.add_row(
-            printable(user or ""), str(row["rank"]), printable(row["item_id"]), f"{row['score']:.4f}"
-        )
+def show_rows(names: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
+    """Rows with the same first cell are shown as one section."""
+    table = Table(*(Column(name, overflow="fold") for name in names))
+    for _, section in itertools.groupby(rows, lambda row: row[names[0]]):
+        for number, row in enumerate(section):
+            cells = [
+                f"{v:.4f}" if isinstance(v, float) else "" if v is None else printable(str(v))
+                for v in row.values()
+            ]
+            table.add_row("" if number else cells[0], *cells[1:])
+        table.add_section()
     results.print(table)
 
 

@@ -17,7 +17,7 @@ from seqrec.storage import PathLike
 
 if TYPE_CHECKING:
     from seqrec.config import Config
-    from seqrec.runs import Run
+    from seqrec.runs.run import Run
     from seqrec.serving.ranker import Seen
 
 DEFAULT_MODEL = "ufrec"
@@ -40,6 +40,7 @@ def train(
     out: PathLike,
     *,
     model: PathLike = DEFAULT_MODEL,
+    task: str | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
     **placement: Any,
@@ -51,10 +52,14 @@ def train(
     """
     from seqrec.training.folder import claimed
 
-    config, where, folder = _config(model, seed, settings), Placement.parse(placement), storage.resolve(out)
+    config, where, folder = (
+        _config(model, settings, task=task, seed=seed),
+        Placement.parse(placement),
+        storage.resolve(out),
+    )
     data = Dataset.open(dataset)
     with claimed(folder, config):
-        return _train(config, data, folder, where)
+        return _train(config, data, folder, where, refit=False)
 
 
 def run(
@@ -62,74 +67,87 @@ def run(
     out: PathLike,
     *,
     model: PathLike = DEFAULT_MODEL,
+    task: str | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    refit: bool = True,
     k: int = 10,
     seen: "Seen | None" = None,
     **options: Any,
 ) -> "Run":
-    """Prepare, train, evaluate and write every user's top `k`. Takes the options of `prepare` and `train`."""
+    """Prepare, train, evaluate and write every user's top `k`. Takes the options of `prepare` and `train`.
+
+    With `refit`, the model that is served is then trained on all events. The metrics stay those of the
+    model that never saw the held-out ones.
+    """
     from seqrec.serving.lists import ListOptions
     from seqrec.training.folder import DATASET, claimed
 
     where = Placement.parse({key: options.pop(key) for key in Placement.model_fields if key in options})
-    config, folder = _config(model, seed, settings), storage.resolve(out)
+    config, folder = _config(model, settings, task=task, seed=seed), storage.resolve(out)
     ListOptions.parse({"k": k, "seen": seen})
     with claimed(folder, config):
-        finished = _train(config, prepare(log, folder / DATASET, **options), folder, where)
+        finished = _train(config, prepare(log, folder / DATASET, **options), folder, where, refit)
     finished.write_recommendations(folder / "recommendations.parquet", k=k, seen=seen)
     return finished
 
 
 def load(run: PathLike) -> "Run":
     """Open a finished run, for its `metrics` and to `recommend`."""
-    from seqrec.runs import Run
+    from seqrec.runs.run import Run
 
     return Run.open(run)
 
 
 def evaluate(run: PathLike, dataset: PathLike | None = None) -> dict[str, Any]:
-    """Score a run's model on the held-out parts of a dataset, by default its own. Nothing is written."""
+    """Score a run's model on the held-out parts of a dataset, by default its own. Nothing is written.
+
+    On its own dataset that is the model from before any refit; on another, the one that is served.
+    """
     from seqrec.evaluation import evaluator
     from seqrec.runtime import Runtime
 
     finished = load(run)
     data = finished.dataset if dataset is None else Dataset.open(dataset)
-    evaluator.require_held_out(data)
-    ranker, indices = finished.bundle.ranker, finished.bundle.indices(data.item_ids())
+    bundle = finished.held_out_bundle if data.hash == finished.manifest["dataset_hash"] else finished.bundle
+    evaluator.require_held_out(data, "rating" if bundle.description.scale else "ranking")
     if data.hash != finished.manifest["dataset_hash"]:
         logger.warning(
-            f"The model knows {(indices >= 0).sum():,} of this dataset's {len(indices):,} items. "
-            "The metrics are honest only if it was not trained on this dataset's held-out events."
+            "These metrics are honest only if the model was not trained on this dataset's held-out events"
         )
-    return evaluator.evaluate_parts(ranker, data, Runtime(ranker.model.items.weight.device), indices)
+    return evaluator.evaluate_parts(bundle.ranker, data, Runtime(bundle.ranker.model.device), bundle)
 
 
-def _config(model: PathLike, seed: int | None, settings: Mapping[str, Any] | None) -> "Config":
-    from seqrec.config import load_config
+def _config(model: PathLike, settings: Mapping[str, Any] | None, **options: Any) -> "Config":
+    from seqrec.recipes import load_config
 
-    return load_config(model, {**(settings or {}), **({} if seed is None else {"seed": seed})})
+    given = {name: value for name, value in options.items() if value is not None}
+    return load_config(model, {**(settings or {}), **given})
 
 
-def _train(config: "Config", dataset: Dataset, out: Path, placement: Placement) -> "Run":
+def _train(config: "Config", dataset: Dataset, out: Path, placement: Placement, refit: bool) -> "Run":
     from seqrec.console import training_display
     from seqrec.devices import default_device
     from seqrec.evaluation.evaluator import require_held_out
     from seqrec.runtime import Runtime
-    from seqrec.training.folder import is_finished, record_config
+    from seqrec.training.folder import is_finished, mark_finished, record_config
     from seqrec.training.job import TrainingJob
 
-    require_held_out(dataset)
-    if config.objectives.next_item and not dataset.manifest["split"]["training_targets"]:
+    require_held_out(dataset, config.task)
+    if config.model.kind == "transformer" and not dataset.targets(first_target=1):
         raise SeqrecError(
             "no user has two training events, so there is no next item to learn from; "
             "give longer histories, or use --model popular"
         )
     record_config(out, config, dataset)
     if is_finished(out):
+        if load(out).metrics["refit"] != refit:
+            held = "without" if refit else "with"
+            raise SeqrecError(f"{out} holds this run {held} a refit; choose another --out, or delete it")
         logger.info(f"{out} already holds this run")
+        mark_finished(out, dataset)  # which may have moved
         return load(out)
-    job = TrainingJob(config, dataset, out)
+    job = TrainingJob(config, dataset, out, refit)
     with training_display() as listener:
         if placement.on_ray:
             from seqrec.distributed.launch import launch

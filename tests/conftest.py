@@ -1,11 +1,13 @@
 import os
 
+import numpy as np
+import pyarrow as pa
 import pytest
 import torch
 from hypothesis import settings
 
 import seqrec
-from tests.helpers import QUICK
+from tests.helpers import QUICK, quick
 
 settings.register_profile("quick", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("quick")
@@ -31,10 +33,42 @@ def shop_log(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shop(shop_log):
-    return seqrec.prepare(shop_log, shop_log.with_name("dataset"))
+    return seqrec.prepare(shop_log, shop_log.with_name("dataset"), split="leave-one-out")
 
 
 @pytest.fixture(scope="session")
 def shop_run(shop_log):
     settings = QUICK | {"train.epochs": 25, "model.dropout": 0.2, "train.learning_rate": 0.01}
-    return seqrec.run(shop_log, shop_log.with_name("run"), settings=settings)
+    return seqrec.run(
+        shop_log, shop_log.with_name("run"), settings=settings, split="leave-one-out", refit=False
+    )
+
+
+@pytest.fixture(scope="session")
+def rated_log():
+    """Synthetic ratings: an item's quality plus a mood of the user's, which flips once in their history."""
+    rng = np.random.default_rng(0)
+    quality, rows = rng.normal(0, 0.5, 60), []
+    for user in range(301):
+        times, mood, flip = (
+            np.sort(rng.integers(0, 300, 16) + rng.integers(700)),
+            rng.choice([-1, 1]),
+            rng.integers(16),
+        )
+        for t, item in enumerate(rng.choice(60, 16, replace=False)):
+            rating = np.clip(
+                round(3 + quality[item] + (mood if t < flip else -mood) + rng.normal(0, 0.3)), 1, 5
+            )
+            rows.append(
+                {"user": f"u{user}", "item": f"i{item}", "rating": float(rating), "time": int(times[t])}
+            )
+    return pa.Table.from_pylist(rows)
+
+
+@pytest.fixture(scope="session")
+def rated_run(rated_log, tmp_path_factory):
+    out, settings = (
+        tmp_path_factory.mktemp("rated") / "run",
+        quick("s2pnm") | {"train.epochs": 25, "train.batch_targets": 256},
+    )
+    return seqrec.run(rated_log, out, model="s2pnm", task="rating", settings=settings, refit=False)

@@ -1,23 +1,35 @@
 """Small builders that tests share. They need neither Ray nor DuckDB."""
 
+from dataclasses import replace
+
 import numpy as np
 import pyarrow as pa
 import torch
 
-from seqrec.config import load_config
 from seqrec.data.epochs import Dealer, batches
+from seqrec.data.facts import Facts, RatingScale
 from seqrec.data.histories import Histories, offsets_of
+from seqrec.recipes import load_config
 from seqrec.runtime import Runtime
 from seqrec.training.learner import Learner
+from seqrec.training.loop import dealer_of
 
 CPU = torch.device("cpu")
+SCALE = RatingScale(mean=3.2, deviation=1.1, low=1, high=5)
 TINY = {"model.dim": 16, "model.inner": 32, "model.max_len": 12, "train.precision": "fp32"}
 QUICK = TINY | {"train.epochs": 2, "train.batch_targets": 256}
 
 
-def ragged(lists):
+def ragged(lists, ratings=None):
     items = np.array([item for items in lists for item in items], np.int64)
-    return Histories(items, offsets_of(np.array([len(items) for items in lists], np.int64)))
+    flat = ratings and np.array([rating for row in ratings for rating in row], np.float32)
+    offsets = offsets_of(np.array([len(items) for items in lists], np.int64))
+    return Histories(items, offsets, np.arange(len(lists)), flat)
+
+
+def ratings_for(lists, seed=0):
+    rng = np.random.default_rng(seed)
+    return [rng.integers(1, 6, len(items)).astype(float).tolist() for items in lists]
 
 
 def random_lists(users, items, shortest, longest, seed=0):
@@ -30,15 +42,27 @@ def as_log(lists):
     return pa.Table.from_pylist(events)
 
 
-def one_batch(lists, window=12):
-    (batch,) = batches(Dealer(window, 3, 10**9, 1).deal(ragged(lists), np.random.default_rng(0)))
+def one_batch(lists, learner=None, ratings=None):
+    """All the targets of these histories, with random ratings unless they are given."""
+    dealer = replace(dealer_of(learner), batch_targets=10**9) if learner else Dealer(12, 3, 10**9, 1)
+    (batch,) = batches(dealer.deal(ragged(lists, ratings or ratings_for(lists)), np.random.default_rng(0)))
     return batch
+
+
+def quick(recipe):
+    """Settings that make a recipe train in a moment."""
+    if recipe.startswith("s2pnm"):
+        sizes = {"model.dim": 8, "model.gru": 8, "model.atoms": 12}
+        return sizes | {"train.epochs": 2, "pretrain.train.epochs": 2, "train.precision": "fp32"}
+    return {"biasedmf": {"model.dim": 8, "train.epochs": 2}, "popular": {}}.get(recipe, QUICK)
 
 
 def make_learner(items, changes=None, runtime=None, recipe="ufrec"):
     """A learner without dropout, with weights large enough for every term to matter."""
-    config = load_config(recipe, TINY | {"model.dropout": 0} | (changes or {}))
-    learner = Learner(config, np.arange(1, items + 1), runtime or Runtime(CPU))
+    dropout = {} if recipe == "biasedmf" else {"model.dropout": 0}
+    config = load_config(recipe, quick(recipe) | dropout | (changes or {}))
+    facts = Facts(np.arange(1, items + 1), 50, SCALE if config.task == "rating" else None)
+    learner = Learner(config, facts, 0, runtime or Runtime(CPU))
     generator = torch.Generator().manual_seed(1)
     with torch.no_grad():
         for weight in learner.network.parameters():
@@ -50,7 +74,7 @@ def gradients(learner):
     """Each parameter's gradient as the optimiser would see it, dense and on the CPU. Clears them."""
     for optimizer in learner.sparse_optimizers:
         rows, values = optimizer.take_gradient()
-        table = learner.network.model.items.weight
+        (table,) = optimizer.source
         table.grad = torch.zeros_like(table).index_copy_(0, rows, values)
     found = {name: weight.grad.cpu().clone() for name, weight in learner.network.named_parameters()}
     learner.network.zero_grad()

@@ -1,6 +1,6 @@
-"""UFRec as its paper describes it: one padded row per prefix, whole logit matrices, plain autograd.
+"""UFRec and S2PNM as their papers describe them: padded rows, whole matrices, plain autograd.
 
-It shares only its weights with the fast path. Tests compare the two; benchmarks time them.
+This shares only the weights with the fast path. Tests compare the two; benchmarks time them.
 """
 
 import torch
@@ -63,3 +63,33 @@ def losses(network, users, rows, lengths, future, dropout=0.0):
         terms["future_contrast"] = F.cross_entropy(similarity.masked_fill(same_user, -torch.inf), own)
         total = total + config.contrast * terms["future_contrast"]
     return terms, total
+
+
+def s2pnm_states(model, users, rows, ratings=None):
+    """S2PNM from its equations, on (B, L) rows padded on the right: [u, level] (B, L + 1, D + 1), and p."""
+    x = F.embedding(rows, model.items.weight)
+    if model.reads_ratings:
+        x = torch.cat([x, (ratings[..., None] - model.scale.mean) / model.scale.deviation], 2)
+    h = model.gru.cell(x.transpose(0, 1))[0].transpose(0, 1)
+    g = F.scaled_dot_product_attention(
+        (h @ model.attention)[:, None], h[:, None], h[:, None], is_causal=True, scale=1
+    )[:, 0]
+    c = getattr(torch, model.config.activation)(
+        F.linear(torch.cat([h, g, h - g, h * g], 2), model.decoder, model.decoder_bias)
+    )
+    weights = c.detach().abs().sign() * c.exp()
+    posterior = weights / weights.sum(2, keepdim=True).clamp(min=1e-9)
+    dynamic = F.pad(posterior @ model.dictionary, (0, 0, 1, 0))  # nothing precedes the first event
+    return F.embedding(users, model.users.weight)[:, None] + dynamic, posterior
+
+
+def s2pnm_error(model, users, rows, ratings):
+    """The mean squared error of (B, L) ratings, which are 0 in the padding."""
+    states = s2pnm_states(model, users, rows, ratings)[0][:, :-1]
+    items = F.embedding(rows, model.items.weight)
+    predicted = model.scale.mean + states[..., -1] + items[..., -1] + (states * items)[..., :-1].sum(2)
+    return (ratings - predicted)[ratings > 0].square().mean()
+
+
+def padded(lists):
+    return torch.nn.utils.rnn.pad_sequence([torch.tensor(row) for row in lists], batch_first=True)

@@ -63,6 +63,9 @@ def test_the_commands_chain(seqrec, tmp_path):
         (GOOD, ["--set", "train.epochs"], "KEY=VALUE"),
         (GOOD, ["--set", "model.heads=3"], "multiple of heads"),
         (GOOD, ["--model", "ufrek"], "unknown model 'ufrek'"),
+        (GOOD, ["--split", "time"], "needs a time column"),
+        (GOOD, ["--task", "rating"], "ufrec only ranks"),
+        (GOOD, ["--set", "model.max_len=100000000000"], "out of memory"),
         (GOOD, ["--workers", "0"], "'workers'"),
         (GOOD, ["--k", "0"], "'k'"),
         ("user,item\na,x\nb,x\nb,y\n", [], "no user has the three events"),
@@ -97,3 +100,22 @@ def test_help_loads_no_heavy_library():
     assert "recommend" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert imported & {"typer", "torch", "ray", "duckdb", "pyarrow", "numpy", "pydantic"} == {"typer"}
+
+
+def test_the_rating_commands(seqrec, rated_run, tmp_path):
+    (tmp_path / "log.csv").write_text(GOOD)
+    status, printed = seqrec("run", "log.csv", "--out", "run", "--model", "s2pnm", "--task", "rating")
+    assert (status, "the rating task needs ratings" in printed, (tmp_path / "run").exists()) == (
+        2,
+        True,
+        False,
+    )
+
+    assert f"{rated_run.metrics['test']['rolling']['rmse']:.4f}" in seqrec("evaluate", rated_run.path)[1]
+    assert (
+        f"{rated_run.predict('log.csv')['prediction'][0].as_py():.4f}"
+        in seqrec("predict", rated_run.path, "log.csv")[1]
+    )
+    assert f"{rated_run.atoms()['score'][0].as_py():.4f}" in seqrec("atoms", rated_run.path)[1]
+    assert seqrec("atoms", rated_run.path, "--user", "u1", "--out", "atoms.csv")[0] == 0
+    assert (tmp_path / "atoms.csv").read_text().startswith('"event","item_id","atom","weight"')

@@ -2,9 +2,10 @@ import re
 import shutil
 from pathlib import Path
 
+import pyarrow.csv
 import yaml
 
-from seqrec.config import load_config, recipe_names
+from seqrec.recipes import load_config, recipe_names
 
 DOCS = Path(__file__).parents[1] / "docs"
 
@@ -19,6 +20,14 @@ def test_the_python_examples_run(shop_log, tmp_path, monkeypatch):
     for example in blocks("usage.md", "python"):
         exec(example, {})
     assert (tmp_path / "lists.parquet").exists()
+
+
+def test_the_s2pnm_example_runs(rated_log, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    pyarrow.csv.write_csv(rated_log[:800], "ratings.csv")
+    names = {}
+    exec(blocks("s2pnm.md", "python")[0], names)
+    assert names["run"].metrics["protocol"]["task"] == "rating"
 
 
 def test_the_example_recipe_loads(tmp_path):

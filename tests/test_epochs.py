@@ -15,35 +15,41 @@ def numbered(lengths):
 
 
 @given(
-    lengths=st.lists(st.integers(1, 40), min_size=1, max_size=25),
+    lengths=st.lists(st.integers(0, 40), min_size=1, max_size=25),
     window=st.integers(1, 12),
     context=st.floats(0, 0.99),
     targets=st.integers(1, 60),
     world=st.integers(1, 4),
     horizon=st.integers(1, 4),
     kind=st.sampled_from([Dealer, PrefixDealer]),
+    first=st.integers(0, 1),
 )
 def test_each_target_is_trained_once_with_its_context(
-    lengths, window, context, targets, world, horizon, kind
+    lengths, window, context, targets, world, horizon, kind, first
 ):
     kept = int(context * window)
     trained, futures = Counter(), []
-    for batch in batches(kind(window, kept, targets, 3).deal(numbered(lengths), np.random.default_rng(0))):
-        futures += batch.ahead(horizon)[2].tolist()
+    for batch in batches(
+        kind(window, kept, targets, 3, first).deal(numbered(lengths), np.random.default_rng(0))
+    ):
+        items = batch.histories.items
+        futures += items[batch.ahead(horizon).events].tolist()
         for rank in range(world):
             share, rows = batch.share(rank, world)
-            following = share.ahead(1)[2][:, 0].tolist()
-            assert following == batch.ahead(1)[2][rows, 0].tolist()
+            following = items[share.ahead(1).events[:, 0]].tolist()
+            assert following == items[batch.ahead(1).events[rows, 0]].tolist()
             trained.update(following)
-            inputs = share.inputs()
-            for start, stop, size in zip(inputs.starts, inputs.offsets[1:], share.sizes, strict=True):
-                read = inputs.items[start:stop].tolist()
-                assert read == list(range(read[0], read[-1] + 1))
-                assert len(read) <= window
-                assert [following.pop(0) for _ in range(size)] == [item + 1 for item in read[-size:]]
-                assert read[0] % 1000 == 0 or len(read) - size >= kept
+            read = share.inputs().prefixes()
+            for target, user, start, length in zip(
+                following, read.users, read.starts, read.lengths, strict=True
+            ):
+                assert read.items[start : start + length].tolist() == list(range(target - length, target))
+                assert user == target // 1000
+                assert length == target % 1000 <= window or kept < length <= window < target % 1000
 
-    events = [(1000 * user + t, length - t) for user, length in enumerate(lengths) for t in range(1, length)]
+    events = [
+        (1000 * user + t, length - t) for user, length in enumerate(lengths) for t in range(first, length)
+    ]
     assert trained == Counter(item for item, _ in events)
     assert sorted(futures) == [list(range(item, item + horizon)) for item, left in events if left >= horizon]
 
@@ -53,7 +59,7 @@ def test_a_batch_has_enough_targets_and_enough_users():
         dealt = Dealer(50, 0, 100, 8).deal(numbered([length] * 200), np.random.default_rng(0))
         for batch in list(batches(dealt))[:-1]:
             assert least_targets - 8 <= batch.sizes.sum() <= most_targets
-            assert len(set(batch.users)) >= 8
+            assert len(set(batch.owners)) >= 8
 
 
 def test_one_long_history_is_not_one_batch():

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from seqrec.data.batch import Batch
 from seqrec.models.dropout import Dropout
 from tests import reference
-from tests.helpers import CPU, make_learner, ragged
+from tests.helpers import make_learner, ragged
 
 MODEL = make_learner(30).network.model
 LISTS = st.lists(st.lists(st.integers(0, 29), min_size=1, max_size=12), min_size=1, max_size=12)
@@ -14,7 +14,7 @@ LISTS = st.lists(st.lists(st.integers(0, 29), min_size=1, max_size=12), min_size
 
 def states(lists, model=MODEL):
     histories = ragged(lists)
-    return model.encode(Batch.pack(histories, histories.lengths, CPU))
+    return model.encode(Batch.runs(histories, 1, histories.lengths))
 
 
 @given(LISTS)

@@ -32,16 +32,20 @@ def test_losses_and_gradients_equal_the_papers_procedure(changes, device):
     torch.testing.assert_close(fast, (terms, gradients(learner)), rtol=1e-4, atol=1e-5)
 
 
+@pytest.mark.parametrize(
+    ("recipe", "task"),
+    [("ufrec", "ranking"), ("s2pnm+uf", "ranking"), ("s2pnm", "rating"), ("biasedmf", "rating")],
+)
 @pytest.mark.parametrize("softmax", ["full", "sampled"])
 @pytest.mark.parametrize("lists", [LISTS, [[1, 2, 3, 4]], [[1, 2]]], ids=["many", "one user", "no future"])
-def test_the_workers_shares_add_up_to_the_global_batch(lists, softmax):
-    changes = {"train.softmax": softmax, "train.negatives": 16}
-    alone = make_learner(ITEMS, changes)
-    alone.backward(one_batch(lists), 1)
+def test_the_workers_shares_add_up_to_the_global_batch(lists, softmax, recipe, task):
+    changes = {"train.softmax": softmax, "train.negatives": 16, "task": task}
+    alone = make_learner(ITEMS, changes, recipe=recipe)
+    alone.backward(one_batch(lists, alone), 1)
     shares = []
     for rank in range(3):
-        worker = make_learner(ITEMS, changes, Runtime(torch.device("cpu"), rank=rank, world=3))
-        worker.backward(one_batch(lists), 1)
+        worker = make_learner(ITEMS, changes, Runtime(torch.device("cpu"), rank=rank, world=3), recipe)
+        worker.backward(one_batch(lists, worker), 1)
         shares.append({name: weight.grad.to_dense() for name, weight in worker.network.named_parameters()})
     averaged = {name: sum(share[name] for share in shares) / 3 for name in shares[0]}
     torch.testing.assert_close(averaged, gradients(alone), rtol=1e-4, atol=1e-5)

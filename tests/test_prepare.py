@@ -3,6 +3,7 @@ import logging
 import tempfile
 from collections import Counter
 from pathlib import Path
+from statistics import fmean, pstdev
 from unittest.mock import patch
 
 import pyarrow as pa
@@ -17,7 +18,7 @@ from seqrec.data.prepare import prepare
 from seqrec.errors import SeqrecError
 
 UFREC = Path(__file__).parents[2] / "shared/data/ufrec"
-DEFAULTS = PrepareOptions()
+DEFAULTS = PrepareOptions(split="leave-one-out")
 LOG = pa.table(
     {
         "user": ["u", "u", "u", "u", "v", "v"],
@@ -48,6 +49,7 @@ def test_a_small_log_by_hand(tmp_path, caplog):
             "index": pa.array([0, 1, 2, 3], pa.int32()),
             "item_id": ["m", "z", "a", "b"],
             "train_events": [1, 3, 0, 0],
+            "events": [1, 3, 1, 1],
         }
     )
     assert sequences(dataset) == pa.table(
@@ -58,6 +60,7 @@ def test_a_small_log_by_hand(tmp_path, caplog):
             "ratings": pa.array([[2, 3, 4, 1], [0.5, 5]], pa.list_(pa.float32())),
             "train_end": pa.array([2, 2], pa.int32()),
             "validation_end": pa.array([3, 2], pa.int32()),
+            "user": pa.array([0, 1], pa.int32()),
         }
     )
     assert dataset.manifest == {
@@ -79,6 +82,12 @@ def test_a_small_log_by_hand(tmp_path, caplog):
             "short_users": 1,
             "trained_items": 2,
             "training_targets": 2,
+            "new_users": 0,
+            "new_items": 2,
+        },
+        "ratings": {
+            part: pytest.approx({"mean": fmean(values), "deviation": pstdev(values), "low": 0.5, "high": 5})
+            for part, values in {"training": [2, 3, 0.5, 5], "all": LOG["rating"].to_pylist()}.items()
         },
     }
     assert "user = 'user'" in caplog.text
@@ -111,7 +120,7 @@ IDS = st.sampled_from(["007", "7", "7.0", "a", "B", "é", "x y", "10"])
 )
 def test_against_plain_python(events, min_user, min_item, shard_events):
     log = pa.table(list(zip(*events, strict=True)), names=["user", "item", "time"])
-    options = PrepareOptions(min_user_events=min_user, min_item_events=min_item)
+    options = PrepareOptions(min_user_events=min_user, min_item_events=min_item, split="leave-one-out")
     histories = reference(events, min_user, min_item)
     with tempfile.TemporaryDirectory() as folder, patch("seqrec.data.prepare.SHARD_EVENTS", shard_events):
         if not histories:

@@ -1,9 +1,11 @@
 """Training on real Ray workers gives what one process gives."""
 
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
+from unittest.mock import Mock
 
 import pytest
 import torch
@@ -13,7 +15,8 @@ from seqrec.data import prepare
 from seqrec.distributed.placement import Placement
 from seqrec.evaluation.evaluator import evaluate_parts
 from seqrec.runtime import Runtime
-from tests.helpers import CPU, QUICK, as_log, gradients, make_learner, one_batch, random_lists
+from seqrec.training.validation import Validation
+from tests.helpers import CPU, QUICK, as_log, gradients, make_learner, one_batch, quick, random_lists
 
 pytestmark = pytest.mark.ray
 
@@ -21,11 +24,19 @@ pytestmark = pytest.mark.ray
 def measure(run, runtime):
     """Gradients of fixed global batches, one of which leaves a worker idle, and a run's metrics."""
     found = {}
-    for softmax in ("full", "sampled"):
-        learner = make_learner(40, {"train.softmax": softmax, "train.negatives": 16}, runtime)
+    for recipe, changes in [
+        ("ufrec", {}),
+        ("ufrec", {"train.softmax": "sampled", "train.negatives": 16}),
+        ("s2pnm", {"task": "rating"}),
+        ("s2pnm+uf", {}),
+        ("biasedmf", {"train.softmax": "sampled"}),
+    ]:
+        learner = make_learner(40, changes, runtime, recipe)
         for lists in (random_lists(31, 40, 1, 30), [[1, 2, 3, 4]], [[1, 2], [3, 4]]):
-            learner.backward(one_batch(lists), 1)
-            found[f"{softmax} {len(lists)}"] = gradients(learner)
+            learner.backward(one_batch(lists, learner), 1)
+            found[f"{recipe} {changes} {len(lists)}"] = {
+                name: g.numpy() for name, g in gradients(learner).items()
+            }
     return found, evaluate_parts(run.bundle.ranker, run.dataset, runtime)
 
 
@@ -59,7 +70,26 @@ def test_three_workers_train_uneven_shards_as_one_process_does(tmp_path, monkeyp
         assert ours["terms"] == pytest.approx(theirs["terms"], rel=1e-4)
 
 
-def test_a_workers_error_reaches_the_user_as_a_message(shop, tmp_path):
-    with pytest.raises(seqrec.SeqrecError, match="loss is not finite"):
-        seqrec.train(shop, tmp_path / "run", settings=QUICK | {"train.learning_rate": 1e30}, workers=2)
-    assert not list(tmp_path.iterdir())
+def test_a_staged_run_resumes_stops_early_and_refits_on_two_workers(rated_log, tmp_path, monkeypatch):
+    settings = {"model.dropout": 0, "train.epochs": 60, "train.patience": 1, "train.learning_rate": 0.01}
+    options = {"model": "s2pnm", "task": "rating", "settings": quick("s2pnm") | settings}
+    alone = seqrec.run(rated_log, tmp_path / "alone", **options)
+    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+        patched.setattr(Validation, "scores", Mock(side_effect=[{"rmse": 2}, KeyboardInterrupt]))
+        seqrec.run(rated_log, tmp_path / "ray", **options)
+    shared = seqrec.run(rated_log, tmp_path / "ray", workers=2, **options)
+    assert (shared.metrics["workers"], shared.metrics["resumed_from_step"] > 0) == (2, True)
+    assert len(shared.metrics["epochs"]) == len(alone.metrics["epochs"]) < 60
+    assert shared.metrics["test"]["rolling"]["rmse"] == pytest.approx(
+        alone.metrics["test"]["rolling"]["rmse"], rel=1e-3
+    )
+    served = (run.predict(rated_log[:50])["prediction"].to_numpy() for run in (shared, alone))
+    assert next(served) == pytest.approx(next(served), abs=0.01)
+
+
+def test_an_error_in_a_ray_data_task_reaches_the_user_as_one_line(shop, tmp_path):
+    damaged = shutil.copytree(shop.path, tmp_path / "data")
+    (damaged / "sequences/part-00000.parquet").write_bytes(b"junk")
+    with pytest.raises(seqrec.SeqrecError, match=r"\Acannot read .*prepare the dataset again\Z"):
+        seqrec.train(damaged, tmp_path / "run", settings=QUICK, workers=2)
+    assert not (tmp_path / "run").exists()

@@ -71,7 +71,7 @@ def test_seen_items_are_offered_by_default_only_where_users_repeat(tmp_path):
         "drop": [list(range(u % 9, u % 9 + 6)) for u in range(60)],
     }
     for seen, lists in logs.items():
-        run = seqrec.run(as_log(lists), tmp_path / seen, model="popular", k=50)
+        run = seqrec.run(as_log(lists), tmp_path / seen, model="popular", refit=False)
         assert ("i3" in run.recommend(["i3"], k=50)["item_id"].to_pylist()) == (seen == "keep")
 
 
@@ -130,3 +130,22 @@ def test_a_damaged_run_is_refused(shop_run, tmp_path, file, content, message):
     (copy / file).write_text(content)
     with pytest.raises(SeqrecError, match=message):
         seqrec.load(copy).recommend()
+
+
+def test_a_fresh_log_is_read_with_the_training_logs_columns(tmp_path):
+    lists = random_lists(20, 30, 4, 8)
+    log = as_log(lists).rename_columns(["who", "what"])
+    newest_first = log.append_column("when", [list(range(len(log)))])[::-1]
+    run = seqrec.run(newest_first, tmp_path / "run", settings=QUICK, user="who", item="what", time="when")
+    assert run.recommend(log=newest_first) == run.recommend(log=as_log(lists)) == run.recommend()
+    with pytest.raises(SeqrecError, match="name it with --user-column"):
+        run.recommend(log=log.rename_columns(["x", "what"]))
+
+
+def test_lists_replace_only_lists(shop_run, shop_log, tmp_path):
+    for k in (1, 2):
+        shop_run.write_recommendations(tmp_path / "lists.parquet", k=k)
+    assert len(pq.read_table(tmp_path / "lists.parquet")) == 2 * 601
+    for precious in (shop_log, shop_run.path / "dataset/items.parquet"):
+        with pytest.raises(SeqrecError, match="holds something other"):
+            shop_run.write_recommendations(precious)

@@ -3,14 +3,19 @@ import subprocess
 import sys
 
 import pytest
+import torch
 import yaml
 from safetensors.torch import load_file
 
 import seqrec
 from seqrec import SeqrecError
 from seqrec.data import prepare
+from seqrec.evaluation.held_out import held_out
+from seqrec.recipes import load_config, recipe_names
+from seqrec.runtime import Runtime
 from seqrec.training import loop
-from tests.helpers import QUICK, as_log, random_lists
+from seqrec.training.folder import claimed
+from tests.helpers import CPU, QUICK, as_log, quick, random_lists
 
 
 def losses(run):
@@ -53,7 +58,7 @@ def test_test_events_do_not_choose_the_checkpoint(tmp_path):
     lists = random_lists(80, 40, 3, 30)
     changed = [[*items[:-1], 39 - items[-1]] for items in lists]
     for name, log in {"one": lists, "other": changed}.items():
-        seqrec.run(as_log(log), tmp_path / name, settings=QUICK | {"train.epochs": 6})
+        seqrec.run(as_log(log), tmp_path / name, refit=False, settings=QUICK | {"train.epochs": 6})
     assert (tmp_path / "one/model/weights.safetensors").read_bytes() == (
         tmp_path / "other/model/weights.safetensors"
     ).read_bytes()
@@ -83,29 +88,47 @@ def test_many_shards_train_each_target_and_evaluate_each_user_once(tmp_path, mon
         sum(len(items) - 3 for items in lists)
     ] * 2
     assert run.metrics["users"] == 151
-    hits = run.metrics["epochs"][0]["validation"]["hr@10"] * 50
-    assert hits == pytest.approx(round(hits))
+    for world in (1, 3):
+        shares = [
+            held_out(run.dataset, "validation", Runtime(CPU, rank=r, world=world), limit=50)
+            for r in range(world)
+        ]
+        assert sorted(user for share in shares for part in share for user in part.histories.users) == list(
+            range(50)
+        )
 
 
-@pytest.mark.parametrize("softmax", ["full", "sampled"])
-def test_an_interrupted_run_resumes_to_the_same_weights(shop, tmp_path, monkeypatch, softmax):
-    settings = QUICK | {"train.epochs": 4, "train.softmax": softmax, "train.negatives": 32}
-    unbroken = seqrec.train(shop, tmp_path / "unbroken", settings=settings)
-    train_epoch = loop.train_epoch
+@pytest.mark.parametrize(
+    ("recipe", "changes", "stop"),
+    [
+        ("ufrec", {}, 2),
+        ("ufrec", {"train.softmax": "sampled", "train.negatives": 32}, 2),
+        *(("s2pnm", {}, stop) for stop in (2, 3, 4, 6, -1)),  # in pretraining, the main stage and the refit
+    ],
+)
+def test_an_interrupted_run_resumes_to_the_same_weights(
+    shop_log, tmp_path, monkeypatch, recipe, changes, stop
+):
+    options = {"model": recipe, "settings": quick(recipe) | changes}
+    train_epoch, started, last = loop.train_epoch, [], None
 
-    def stop_in_the_third_epoch(learner, batches, position, total):
-        record = train_epoch(learner, batches, position, total)
-        if len(position.epochs) == 2:
+    def counted(*arguments):
+        started.append(record := train_epoch(*arguments))
+        if len(started) == last:
             raise KeyboardInterrupt
         return record
 
-    with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
-        patched.setattr(loop, "train_epoch", stop_in_the_third_epoch)
-        seqrec.train(shop, tmp_path / "run", settings=settings)
+    monkeypatch.setattr(loop, "train_epoch", counted)
+    unbroken = seqrec.run(shop_log, tmp_path / "unbroken", **options)
+    total = len(started)
+    started, last = [], total if stop < 0 else stop
+    with pytest.raises(KeyboardInterrupt):
+        seqrec.run(shop_log, tmp_path / "run", **options)
     with pytest.raises(SeqrecError, match="not a finished run"):
         seqrec.load(tmp_path / "run")
 
-    resumed = seqrec.train(shop, tmp_path / "run", settings=settings)
+    resumed = seqrec.run(shop_log, tmp_path / "run", **options)
+    assert len(started) == total + 1  # only the interrupted epoch is repeated
     assert resumed.metrics["resumed_from_step"] > 0 == unbroken.metrics["resumed_from_step"]
     assert losses(resumed) == losses(unbroken)
     weights = [load_file(run.path / "model/weights.safetensors") for run in (resumed, unbroken)]
@@ -151,3 +174,53 @@ def test_training_in_one_process_imports_neither_ray_nor_duckdb(shop, tmp_path):
     )
     command = [sys.executable, "-c", script, shop.path, tmp_path / "run", json.dumps(QUICK)]
     assert subprocess.check_output(command, text=True).strip() == "['torch']"
+
+
+def test_a_folder_that_another_command_is_writing_is_refused(shop, tmp_path):
+    with (
+        claimed(tmp_path / "run", load_config("ufrec", {})),
+        pytest.raises(SeqrecError, match="another seqrec"),
+    ):
+        seqrec.train(shop, tmp_path / "run", model="popular")
+
+
+def test_a_moved_dataset_is_found_again_by_repeating_the_command(tmp_path):
+    seqrec.train(
+        seqrec.prepare(as_log(random_lists(9, 30, 4, 6)), tmp_path / "old"), tmp_path / "run", model="popular"
+    )
+    moved = (tmp_path / "old").rename(tmp_path / "new")
+    assert len(seqrec.train(moved, tmp_path / "run", model="popular").recommend(user="u1")) == 10
+
+
+def test_training_leaves_the_callers_random_numbers_alone(shop, tmp_path):
+    before = torch.get_rng_state()
+    seqrec.train(shop, tmp_path / "run", settings=QUICK).recommend()
+    assert torch.get_rng_state().equal(before)
+
+
+@pytest.mark.parametrize("recipe", ["ufrec", "s2pnm", "popular"])
+def test_the_refit_serves_the_newest_items_and_leaves_the_metrics_held_out(recipe, tmp_path):
+    log = as_log([[*items, 99] for items in random_lists(60, 30, 3, 9)])
+    options = {"model": recipe, "settings": quick(recipe)}
+    held_out, refitted = (seqrec.run(log, tmp_path / str(r), refit=r, **options) for r in (False, True))
+    assert "i99" not in held_out.recommend(["i1"], k=31)["item_id"].to_pylist()
+    assert "i99" in refitted.recommend(["i1"], k=31)["item_id"].to_pylist()
+    assert refitted.metrics["test"] == held_out.metrics["test"] == seqrec.evaluate(refitted)["test"]
+    with pytest.raises(SeqrecError, match="without a refit"):
+        seqrec.run(log, held_out.path, **options)
+
+
+@pytest.mark.parametrize("split", ["time", "user-fraction", "leave-one-out"])
+@pytest.mark.parametrize("recipe", [*recipe_names(), "s2pnm+uf", "biasedmf+uf"])
+def test_every_recipe_ranks_under_every_split(recipe, split, rated_log, tmp_path):
+    settings = quick(recipe.removesuffix("+uf")) | {"train.epochs": 1}
+    run = seqrec.run(
+        rated_log[:800], tmp_path / "run", model=recipe, split=split, settings=settings, refit=False
+    )
+    counts = run.dataset.manifest["split"]
+    assert run.metrics["counts"]["test"]["events"] == counts["test_events"]
+    assert run.metrics["users"] == counts["evaluated_users"]
+    assert (
+        seqrec.evaluate(run)["test"] == run.metrics["test"]
+    )  # so the saved model is the one that was scored
+    assert run.recommend(log=rated_log[:800]) == run.recommend()

@@ -35,7 +35,8 @@ def names_ids(names: Sequence[str], options: LogOptions) -> bool:
     """Whether `names` has a name, usual or given, for both the user and the item column."""
     given = given_columns(options)
     return all(
-        _usual(names, role) or (role in given and not given[role].isdecimal() and _named(names, given[role]))
+        _usual(names, role, options)
+        or (role in given and not given[role].isdecimal() and _named(names, given[role]))
         for role in ID_ROLES
     )
 
@@ -58,7 +59,7 @@ def choose_columns(names: Sequence[str], options: LogOptions, source: str) -> di
         chosen[role] = matches[0]
 
     for role in [role for role in _USUAL_NAMES if role not in chosen]:
-        matches = [position for position in _usual(names, role) if position not in chosen.values()]
+        matches = [position for position in _usual(names, role, options) if position not in chosen.values()]
         if len(matches) > 1:
             raise SeqrecError(
                 f"{source} has more than one possible {role} column: "
@@ -74,10 +75,16 @@ def choose_columns(names: Sequence[str], options: LogOptions, source: str) -> di
 
 
 def _plain(name: str) -> str:
-    return re.sub(r"[\W_]", "", name.casefold())
+    """Without RecBole's type, as in `user_id:token`, and with letters and digits only."""
+    return re.sub(r":(token|float)$|[\W_]", "", name.casefold())
 
 
-def _usual(names: Sequence[str], role: str) -> list[int]:
+def _usual(names: Sequence[str], role: str, options: LogOptions) -> list[int]:
+    familiar = options.familiar.get(role, "")
+    if not familiar.isdecimal() and (
+        found := [n for n, name in enumerate(names) if name and name == familiar]
+    ):
+        return found
     return [position for position, name in enumerate(names) if usual_role(name) == role]
 
 

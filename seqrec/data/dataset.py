@@ -8,8 +8,10 @@ import numpy as np
 import pyarrow as pa
 
 from seqrec import storage
+from seqrec.data.facts import Facts, RatingScale
 from seqrec.data.histories import UNKNOWN
 from seqrec.data.shards import read_columns
+from seqrec.errors import SeqrecError
 
 
 @dataclass(frozen=True)
@@ -38,17 +40,38 @@ class Dataset:
         """How many items occur in the training part. They come first, and a model knows no other."""
         return self.manifest["split"]["trained_items"]
 
-    def model_indices(self) -> np.ndarray:
-        """For each item, its index in a model trained on this dataset."""
+    def model_indices(self, known: int) -> np.ndarray:
+        """For each item, its index in a model that was trained on this dataset and knows that many."""
         indices = np.arange(self.manifest["items"], dtype=np.int32)
-        indices[self.trained_items :] = UNKNOWN
+        indices[known:] = UNKNOWN
         return indices
 
     def item_ids(self) -> pa.ChunkedArray:
         """The log's id of each item, by index."""
-        return read_columns([self.path / "items.parquet"], ["item_id"])["item_id"]
+        return self._item_column("item_id")
 
-    def item_counts(self) -> np.ndarray:
-        """The number of training events of each trained item, by index."""
-        counts = read_columns([self.path / "items.parquet"], ["train_events"])["train_events"]
-        return counts[: self.trained_items].to_numpy()
+    def facts(self, rated: bool, held_out_too: bool = False) -> Facts:
+        """What a model may know of the training part, or of all events for a refit."""
+        column, part = ("events", "all") if held_out_too else ("train_events", "training")
+        counts = self._item_column(column).to_numpy()
+        scale = RatingScale(**self.manifest["ratings"][part]) if rated else None
+        return Facts(counts[counts > 0], self.manifest["users"], scale)
+
+    def user_ids(self) -> pa.ChunkedArray:
+        """The log's id of each user, by index."""
+        return read_columns(self.shards, ["user_id"])["user_id"]
+
+    def targets(self, first_target: int, held_out_too: bool = False) -> int:
+        """How many events an epoch predicts, if each history's targets begin at `first_target`, 0 or 1."""
+        split = self.manifest["split"]
+        if held_out_too:
+            return self.manifest["events"] - first_target * self.manifest["users"]
+        return split["training_targets"] if first_target else split["train_events"]
+
+    def _item_column(self, name: str) -> pa.ChunkedArray:
+        table = read_columns([self.path / "items.parquet"], [name])
+        if table.shape != (self.manifest["items"], 1):
+            raise SeqrecError(
+                f"{self.path / 'items.parquet'} is not this dataset's; prepare the dataset again"
+            )
+        return table[name]

@@ -4,6 +4,7 @@ An epoch shuffles the shards and groups them into pools that fit in memory. A po
 cut into windows, and the windows are shuffled and cut into global batches.
 """
 
+import itertools
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -15,6 +16,7 @@ from seqrec.data.shards import Arrays, read_training
 from seqrec.data.windows import Windows
 
 POOL_SHARDS = 4
+_SPANS = ("owners", "start", "first", "stop")
 
 
 @dataclass(frozen=True)
@@ -31,6 +33,10 @@ def pools(shards: list[Path], seed: int, epoch: int) -> list[Pool]:
     return [Pool([shards[i] for i in group], (seed, epoch, number)) for number, group in enumerate(groups, 1)]
 
 
+Spans = tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]
+"""The `owners`, `start`, `first` and `stop` of windows."""
+
+
 @dataclass(frozen=True)
 class Dealer:
     """Turns a pool into global batches."""
@@ -41,28 +47,30 @@ class Dealer:
     """Events that a later window repeats from the one before, as input only."""
     batch_targets: int
     batch_users: int
+    first_target: int = 1
+    """0 for a model that can predict from an empty history."""
+    held_out_too: bool = False
+    """For the refit on all events."""
 
     def __call__(self, pool: Pool) -> Arrays:
-        return self.deal(read_training(pool.shards), np.random.default_rng(pool.seed))
+        return self.deal(read_training(pool.shards, self.held_out_too), np.random.default_rng(pool.seed))
 
     def deal(self, histories: Histories, rng: np.random.Generator) -> Arrays:
-        windows = self._windows(histories)
+        windows = Windows(histories, *self._spans(histories.lengths))
         windows = windows.take(rng.permutation(len(windows)))
-        return {**vars(windows), "cuts": self._cuts(windows)}
+        return (
+            histories.arrays()
+            | {name: getattr(windows, name) for name in _SPANS}
+            | {"cuts": self._cuts(windows)}
+        )
 
-    def _spans(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        """For each window: its user, and where in that user's history it starts, is scored and stops."""
+    def _spans(self, lengths: np.ndarray) -> Spans:
         stride = self.window - self.context
-        counts = np.where(targets > 0, 1 + -(-np.maximum(targets - self.window, 0) // stride), 0)
-        users, number = np.repeat(np.arange(len(targets)), counts), ranges(0, counts)
-        first = np.where(number > 0, number * stride + self.context, 0)
-        return users, number * stride, first, np.minimum(number * stride + self.window, targets[users])
-
-    def _windows(self, histories: Histories) -> Windows:
-        users, start, first, stop = self._spans(histories.lengths - 1)
-        base = histories.starts[users]
-        ends = histories.offsets[1:][users]
-        return Windows(histories.items, users, base + start, base + first, base + stop, ends)
+        later = -(-np.maximum(lengths - 1 - self.window, 0) // stride)
+        counts = np.where(lengths > self.first_target, 1 + later, 0)
+        owners, start = np.repeat(np.arange(len(lengths)), counts), ranges(0, counts) * stride
+        first = np.where(start > 0, start + self.context + 1, self.first_target)
+        return owners, start, first, np.minimum(start + self.window + 1, lengths[owners])
 
     def _cuts(self, windows: Windows) -> np.ndarray:
         """Close a batch once it has enough targets and enough distinct users."""
@@ -70,9 +78,10 @@ class Dealer:
         cuts = [0]
         while (start := cuts[-1]) < len(windows):
             stop = int(np.searchsorted(reached, reached[start] + self.batch_targets))
+            stop = max(stop, start + self.batch_users)
             # Bounded, so that a log of very few users does not become one batch.
             limit = min(start + 2 * self.batch_users, len(windows))
-            while stop < limit and len(np.unique(windows.users[start:stop])) < self.batch_users:
+            while stop < limit and len(np.unique(windows.owners[start:stop])) < self.batch_users:
                 stop += 1
             stop = min(stop, len(windows))
             # Adam would take a full-size step on a few left-over targets, so they join this batch.
@@ -85,14 +94,16 @@ class Dealer:
 class PrefixDealer(Dealer):
     """The UFRec paper's batches: every target has a window of its own, with all the context that fits."""
 
-    def _spans(self, targets: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-        first = ranges(0, targets)
-        users = np.repeat(np.arange(len(targets)), targets)
-        return users, np.maximum(first + 1 - self.window, 0), first, first + 1
+    def _spans(self, lengths: np.ndarray) -> Spans:
+        counts = np.maximum(lengths - self.first_target, 0)
+        owners, first = np.repeat(np.arange(len(lengths)), counts), ranges(self.first_target, counts)
+        return owners, np.maximum(first - self.window, 0), first, first + 1
 
 
 def batches(dealt: Arrays) -> Iterator[Windows]:
     """The global batches of a dealt pool."""
-    windows = Windows(**{name: array for name, array in dealt.items() if name != "cuts"})
-    for start, stop in zip(dealt["cuts"][:-1], dealt["cuts"][1:], strict=True):
+    rest = dict(dealt)
+    cuts, spans = rest.pop("cuts"), [rest.pop(name) for name in _SPANS]
+    windows = Windows(Histories(**rest), *spans)
+    for start, stop in itertools.pairwise(cuts):
         yield windows.take(slice(start, stop))

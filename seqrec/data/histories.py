@@ -1,13 +1,13 @@
-"""Ragged item sequences on the host: one flat array and offsets, oldest event first."""
+"""Ragged event sequences on the host: flat arrays and offsets, oldest event first."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Self
 
 import numpy as np
 import pyarrow as pa
 
 UNKNOWN = -1
-"""The index of an item that the model does not know."""
+"""The index of an item or a user that the model does not know."""
 
 
 def offsets_of(lengths: np.ndarray) -> np.ndarray:
@@ -24,19 +24,26 @@ def ranges(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
 class Histories:
     items: np.ndarray  # (events,)
     offsets: np.ndarray  # (histories + 1,)
+    users: np.ndarray  # (histories,)
+    ratings: np.ndarray | None = None  # (events,), NaN for an event without one
 
     @classmethod
-    def from_arrow(cls, column: pa.ChunkedArray) -> Self:
-        lists = column.combine_chunks()
-        return cls(lists.flatten().to_numpy(), offsets_of(lists.value_lengths().to_numpy()))
+    def from_arrow(cls, table: pa.Table) -> Self:
+        """From the columns `user`, `items` and, if it is there, `ratings`."""
+        items = table["items"].combine_chunks()
+        ratings = (
+            table["ratings"].combine_chunks().flatten().to_numpy()
+            if "ratings" in table.column_names
+            else None
+        )
+        offsets = offsets_of(items.value_lengths().to_numpy())
+        return cls(items.flatten().to_numpy(), offsets, table["user"].to_numpy(), ratings)
 
-    @classmethod
-    def cut(cls, items: np.ndarray, starts: np.ndarray, lengths: np.ndarray) -> Self:
-        """The histories `items[start : start + length]`."""
-        return cls(items[ranges(starts, lengths)], offsets_of(lengths))
+    def arrays(self) -> dict[str, np.ndarray]:
+        return {name: array for name, array in vars(self).items() if array is not None}
 
     def __len__(self) -> int:
-        return len(self.offsets) - 1
+        return len(self.users)
 
     @property
     def starts(self) -> np.ndarray:
@@ -51,21 +58,26 @@ class Histories:
         """For each event, the number of its history."""
         return np.repeat(np.arange(len(self)), self.lengths)
 
+    def cut(self, rows: np.ndarray | slice, skip: np.ndarray | int, lengths: np.ndarray) -> Self:
+        """`lengths` events of each of these histories, after the first `skip`."""
+        return self._select(ranges(self.starts[rows] + skip, lengths), offsets_of(lengths), self.users[rows])
+
     def take(self, rows: np.ndarray | slice) -> Self:
-        return self.cut(self.items, self.offsets[:-1][rows], self.offsets[1:][rows] - self.offsets[:-1][rows])
+        return self.cut(rows, 0, self.offsets[1:][rows] - self.starts[rows])
 
     def head(self, lengths: np.ndarray) -> Self:
-        return self.cut(self.items, self.starts, lengths)
-
-    def tail(self, length: int) -> Self:
-        lengths = np.minimum(self.lengths, length)
-        return self.cut(self.items, self.offsets[1:] - lengths, lengths)
+        return self.cut(slice(None), 0, lengths)
 
     def recode(self, indices: np.ndarray) -> Self:
         """The same histories with item `i` renamed `indices[i]`."""
-        return type(self)(indices[self.items], self.offsets)
+        return replace(self, items=indices[self.items])
 
     def known(self) -> Self:
         """The same histories without their unknown items."""
         keep = self.items != UNKNOWN
-        return type(self)(self.items[keep], offsets_of(keep)[self.offsets])
+        return self._select(keep, offsets_of(keep)[self.offsets], self.users)
+
+    def _select(self, events: np.ndarray, offsets: np.ndarray, users: np.ndarray) -> Self:
+        return type(self)(
+            self.items[events], offsets, users, None if self.ratings is None else self.ratings[events]
+        )

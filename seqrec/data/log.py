@@ -31,11 +31,19 @@ logger = logging.getLogger("seqrec")
 
 
 def read_sequences(log: Log, options: LogOptions) -> Iterator[pa.Table]:
-    """Tables of bounded size, with a row for each user: `user_id`, and `item_ids` in event order."""
+    """Tables of bounded size, a row for each user: `user_id`, and `item_ids` and any `ratings` in order."""
+    with open_workspace() as work:
+        rated = "rating" in load_events(log, options, work).columns
+        order_events(work)
+        lists = {"item_ids": "item_id"} | ({"ratings": "rating"} if rated else {})
+        yield from group_by_user(work, "ordered", {}, lists, TABLE_EVENTS)
+
+
+def read_pairs(log: Log, options: LogOptions) -> pa.Table:
+    """`user_id` and `item_id`, in the order of the log's rows."""
     with open_workspace() as work:
         load_events(log, options, work)
-        order_events(work)
-        yield from group_by_user(work, "ordered", {}, {"item_ids": "item_id"}, TABLE_EVENTS)
+        return work.db.execute("SELECT user_id, item_id FROM events ORDER BY row").to_arrow_table()
 
 
 def load_events(log: Log, options: LogOptions, work: Workspace) -> Source:

@@ -16,9 +16,12 @@ class LogOptions(Settings):
     item: str | None = None
     time: str | None = None
     rating: str | None = None
+    familiar: dict[str, str] = Field(default_factory=dict)
+    """The columns of a model's training log. Where this log has them, they are the usual ones."""
 
 
 class PrepareOptions(LogOptions):
     min_user_events: int = Field(default=1, ge=1)
     min_item_events: int = Field(default=1, ge=1)
-    split: Literal["leave-one-out"] = "leave-one-out"
+    split: Literal["leave-one-out", "time", "user-fraction"] | None = None
+    """None is `time` for a log with times, and otherwise `leave-one-out`."""

@@ -4,6 +4,7 @@ import logging
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -65,11 +66,11 @@ def _build(log: Log, options: PrepareOptions, work: Workspace) -> dict[str, Any]
     for reason, events in dropped.items():
         logger.info(f"Dropped {events:,} events for --{reason.replace('_', '-')}")
     order_events(work)
-    split = split_events(work, options.split)
+    split = split_events(work, options.split, timed="time" in source.columns)
     work.db.execute(
         """CREATE TABLE items AS
            SELECT (row_number() OVER (ORDER BY train_events = 0, item_id) - 1)::INTEGER AS index, * FROM (
-               SELECT item_id, count(*) FILTER (position < train_end) AS train_events
+               SELECT item_id, count(*) FILTER (position < train_end) AS train_events, count(*) AS events
                FROM split GROUP BY item_id)"""
     )
     users, events = work.first("SELECT count(user_id), count(*) FROM split")
@@ -77,11 +78,13 @@ def _build(log: Log, options: PrepareOptions, work: Workspace) -> dict[str, Any]
 
     logger.info(f"{users:,} users, {items:,} items, {events:,} events")
     logger.info(
-        f"Split {options.split}: {split['train_events']:,} training, "
+        f"Split {split['name']}: {split['train_events']:,} training, "
         f"{split['validation_events']:,} validation and {split['test_events']:,} test events"
     )
     if split["short_users"]:
         logger.info(f"Users too short to split, trained on but not evaluated: {split['short_users']:,}")
+    if split["new_users"]:
+        logger.info(f"Users who occur only in validation or test: {split['new_users']:,}")
     if items > trained_items:
         logger.info(f"Items that occur only in validation or test: {items - trained_items:,}")
     return {
@@ -90,8 +93,24 @@ def _build(log: Log, options: PrepareOptions, work: Workspace) -> dict[str, Any]
         "events": events,
         "columns": source.columns,
         "dropped": dropped,
-        "split": {"name": options.split, **split, "trained_items": trained_items},
+        "split": {**split, "trained_items": trained_items, "new_items": items - trained_items},
+        "ratings": _rating_scales(work) if "rating" in source.columns else {},
     }
+
+
+def _rating_scales(work: Workspace) -> dict[str, dict[str, float]]:
+    """The mean, deviation and range of the training part's ratings and of all, where there are any."""
+    scales = {}
+    for part, condition in {"training": "position < train_end", "all": "true"}.items():
+        # Summed in order, so that the figures do not depend on how threads divide the rows.
+        query = f"""SELECT rating::DOUBLE, count(*) FROM split WHERE {condition} AND isfinite(rating)
+                    GROUP BY 1 ORDER BY 1"""
+        values, counts = map(np.asarray, work.db.execute(query).fetchnumpy().values())
+        if len(values):
+            mean = np.average(values, weights=counts)
+            deviation = np.sqrt(np.average((values - mean) ** 2, weights=counts))
+            scales[part] = {"mean": mean, "deviation": deviation, "low": values[0], "high": values[-1]}
+    return scales
 
 
 def _write(work: Workspace, folder: Path, manifest: dict[str, Any]) -> str:
@@ -109,9 +128,9 @@ def _write(work: Workspace, folder: Path, manifest: dict[str, Any]) -> str:
         lists["timestamps"] = "timestamp"
     if "rating" in manifest["columns"]:
         lists["ratings"] = "rating"
-    ends = {name: name for name in ("train_end", "validation_end")}
+    scalars = {"train_end": "train_end", "validation_end": "validation_end", "user": "(rank - 1)::INTEGER"}
     shards: list[str] = []
-    for shard in group_by_user(work, "split JOIN items USING (item_id)", ends, lists, SHARD_EVENTS):
+    for shard in group_by_user(work, "split JOIN items USING (item_id)", scalars, lists, SHARD_EVENTS):
         shards.append(f"part-{len(shards):05d}.parquet")
         write(shard, folder / "sequences" / shards[-1])
     storage.write_manifest(folder, "dataset", {**manifest, "shards": shards, "hash": content.hexdigest()})

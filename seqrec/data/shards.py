@@ -1,6 +1,7 @@
 """Reading a dataset's sequence shards into arrays."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Literal
 
@@ -15,9 +16,12 @@ Arrays = dict[str, np.ndarray]
 """What a reading task returns: flat arrays, which Ray Data can carry between machines."""
 
 Part = Literal["validation", "test"]
+UserIndices = Callable[[pa.ChunkedArray], np.ndarray]
+HISTORY_COLUMNS = ["user", "items", "ratings"]
 
 
 def read_columns(shards: Sequence[Path], columns: list[str]) -> pa.Table:
+    """Those of `columns` that the files have."""
     tables = []
     for shard in shards:
         try:
@@ -27,16 +31,20 @@ def read_columns(shards: Sequence[Path], columns: list[str]) -> pa.Table:
     return pa.concat_tables(tables)
 
 
-def read_training(shards: Sequence[Path]) -> Histories:
+def read_training(shards: Sequence[Path], held_out_too: bool = False) -> Histories:
     """Each user's training events. Held-out events are cut off here, so nothing later can see them."""
-    table = read_columns(shards, ["items", "train_end"])
-    return Histories.from_arrow(table["items"]).head(table["train_end"].to_numpy())
+    table = read_columns(shards, [*HISTORY_COLUMNS, "train_end"])
+    whole = Histories.from_arrow(table)
+    return whole if held_out_too else whole.head(table["train_end"].to_numpy())
 
 
-def read_held_out(shard: Path, part: Part) -> Arrays:
-    """The `Histories` of the users who have an event in `part`, each ending with that event."""
-    table = read_columns([shard], ["items", "train_end", "validation_end"])
-    whole = Histories.from_arrow(table["items"])
+def read_held_out(shard: Path, part: Part, user_indices: UserIndices | None = None) -> Arrays:
+    """The `Histories`, up to the end of `part`, of the users with events in it; and where those `begin`."""
+    table = read_columns([shard], ["user_id", *HISTORY_COLUMNS, "train_end", "validation_end"])
+    whole = Histories.from_arrow(table)
+    if user_indices:
+        whole = replace(whole, users=user_indices(table["user_id"]))
     train_end, validation_end = table["train_end"].to_numpy(), table["validation_end"].to_numpy()
     begin, end = (train_end, validation_end) if part == "validation" else (validation_end, whole.lengths)
-    return vars(whole.head(end).take(np.flatnonzero(end > begin)))
+    rows = np.flatnonzero(end > begin)
+    return whole.cut(rows, 0, end[rows]).arrays() | {"begin": begin[rows]}

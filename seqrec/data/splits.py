@@ -1,24 +1,76 @@
 """Ways to divide each user's ordered events into training, validation and test."""
 
-from seqrec.data.workspace import Workspace
+from typing import Any
 
-# A query for each split: the table `ordered` with the user's `train_end` and `validation_end` on each event.
-_QUERIES = {
-    "leave-one-out": """SELECT *, if(length >= 3, length - 2, length) AS train_end,
-                                  if(length >= 3, length - 1, length) AS validation_end FROM ordered""",
+from seqrec.data.workspace import Workspace
+from seqrec.errors import SeqrecError
+
+TEST_SHARE, VALIDATION_SHARE = 0.1, 0.05
+"""Of all events, for the split by time."""
+
+# For the splits that go user by user: `train_end` and `validation_end` of a user with three events or more.
+_BY_USER = {
+    "leave-one-out": ("length - 2", "length - 1"),
+    "user-fraction": ("least(length * 6 // 10, length * 7 // 10 - 1)", "length * 7 // 10"),
 }
 
 
-def split_events(work: Workspace, name: str) -> dict[str, int]:
-    """Create the view `split`, and count its parts."""
-    work.db.execute(f"CREATE VIEW split AS {_QUERIES[name]}")
+def split_events(work: Workspace, name: str | None, timed: bool) -> dict[str, Any]:
+    """Create the view `split`, `ordered` with each user's two ends on every event, and describe it."""
+    name = name or ("time" if timed else "leave-one-out")
+    cuts = {}
+    if name == "time":
+        if not timed:
+            raise SeqrecError(
+                "--split time needs a time column; name it with --time, or choose another split"
+            )
+        cuts = _time_cuts(work)
+        work.db.execute(
+            """CREATE TABLE ends AS SELECT rank,
+                   (count(*) FILTER (timestamp < $validation_from))::INTEGER AS train_end,
+                   (count(*) FILTER (timestamp < $test_from))::INTEGER AS validation_end
+               FROM ordered GROUP BY rank""",
+            cuts,
+        )
+        work.db.execute("CREATE VIEW split AS FROM ordered JOIN ends USING (rank)")
+    else:
+        train_end, validation_end = _BY_USER[name]
+        work.db.execute(
+            f"""CREATE VIEW split AS SELECT *, if(length >= 3, {train_end}, length) AS train_end,
+                       if(length >= 3, {validation_end}, length) AS validation_end FROM ordered"""
+        )
     counts = work.db.execute(
         """SELECT sum(train_end) AS train_events,
                   sum(validation_end - train_end) AS validation_events,
                   sum(length - validation_end) AS test_events,
                   count(*) FILTER (validation_end < length) AS evaluated_users,
-                  count(*) FILTER (validation_end = length) AS short_users,
+                  count(*) FILTER (validation_end = length AND ?) AS short_users,
+                  count(*) FILTER (train_end = 0) AS new_users,
                   sum(greatest(train_end - 1, 0)) AS training_targets
-           FROM split WHERE position = 0"""
+           FROM split WHERE position = 0""",
+        [name != "time"],
     )
-    return dict(zip((column[0] for column in counts.description), counts.fetchall()[0], strict=True))
+    names = (column[0] for column in counts.description)
+    return {"name": name, **cuts, **dict(zip(names, counts.fetchall()[0], strict=True))}
+
+
+def _time_cuts(work: Workspace) -> dict[str, int]:
+    """The times at which validation and test begin. Events of one time always stay together."""
+    work.db.execute(
+        """CREATE TABLE times AS
+           SELECT timestamp, sum(events) OVER (ORDER BY timestamp) - events AS earlier,
+                  row_number() OVER (ORDER BY timestamp) AS number
+           FROM (SELECT timestamp, count(*) AS events FROM ordered GROUP BY 1)"""
+    )
+    (events,) = work.first("SELECT count(*) FROM ordered")
+    nearest = """SELECT timestamp, earlier, number FROM times WHERE number BETWEEN ? AND ?
+                 ORDER BY abs(earlier - ?), number LIMIT 1"""
+    if not (test := work.first(nearest, 3, events, (1 - TEST_SHARE) * events)):
+        raise SeqrecError(
+            "the log has fewer than three distinct times, so it cannot be split by time; "
+            "use --split leave-one-out"
+        )
+    test_from, earlier, number = test
+    validation_from, *_ = work.first(nearest, 2, number - 1, earlier - VALIDATION_SHARE * events)
+    work.db.execute("DROP TABLE times")
+    return {"validation_from": validation_from, "test_from": test_from}

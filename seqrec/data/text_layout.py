@@ -10,6 +10,8 @@ from seqrec.errors import SeqrecError
 
 DELIMITERS = "\t,;| "
 MAX_TITLE_LINES = 20
+DOUBLE_COLON_ROLES = ("user", "item", "rating", "time")
+_DOUBLE_COLON = re.compile(r"\s*[^\s,;|:]+ *:: *[^\s,;|:]+ *(::|\s*$)")
 
 
 @dataclass(frozen=True)
@@ -23,7 +25,14 @@ class Layout:
     """Counted from 1; 0 without a header. Events start on the next line."""
 
 
-def find_layout(lines: list[str], options: LogOptions, source: str) -> Layout:
+def is_double_colon(lines: list[str]) -> bool:
+    """Whether most lines start with two values that `::` separates."""
+    filled = [line for line in lines if line.strip()]
+    return 2 * sum(bool(_DOUBLE_COLON.match(line)) for line in filled) > len(filled)
+
+
+def find_layout(lines: list[str], options: LogOptions, source: str, roles: tuple[str, ...]) -> Layout:
+    """`roles` are what the columns hold, in order, if there is no header and nothing else says."""
     filled = [(number, line) for number, line in enumerate(lines, 1) if line.strip(DELIMITERS + "\n")]
     if not filled:
         raise SeqrecError(f"{source} is empty; a log needs a row for each event, with a user and an item")
@@ -54,8 +63,12 @@ def find_layout(lines: list[str], options: LogOptions, source: str) -> Layout:
             f"{start} may be a header or an event. If it is a header, give --user and --item its names; "
             "if not, add a header line"
         )
-    if not given and len(first) == 2 and _looks_like_event(first, rest):
-        options = LogOptions(user="1", item="2")
+    usual = {role: str(number) for number, role in enumerate(roles[: len(first)], 1)}
+    familiar = options.familiar.values()
+    if not given and familiar and all(n.isdecimal() and int(n) <= len(first) for n in familiar):
+        options = LogOptions.parse(options.familiar)
+    elif given.items() <= usual.items() and len(first) <= len(roles) and _looks_like_event(first, rest):
+        options = LogOptions.parse(usual)
     elif not all(role in given for role in ID_ROLES):
         raise SeqrecError(
             f"{start} names no user and item columns. If it is a header, give --user and --item its names; "

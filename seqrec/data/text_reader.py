@@ -1,4 +1,4 @@
-"""Read a CSV, TSV or whitespace-separated log.
+"""Read a CSV, TSV, `::` or whitespace-separated log.
 
 Python's codecs turn the file into a plain UTF-8 copy with the same line numbers, which DuckDB parses.
 """
@@ -15,9 +15,10 @@ from pathlib import Path
 import duckdb
 import pyarrow as pa
 
+from seqrec.data.columns import ID_ROLES
 from seqrec.data.log_options import LogOptions
 from seqrec.data.source import Source, describe_source
-from seqrec.data.text_layout import Layout, find_layout
+from seqrec.data.text_layout import DOUBLE_COLON_ROLES, Layout, find_layout, is_double_colon
 from seqrec.data.workspace import Workspace
 from seqrec.errors import SeqrecError
 
@@ -31,8 +32,10 @@ def read_text(path: Path, options: LogOptions, work: Workspace) -> Source:
     csv.field_size_limit(max(csv.field_size_limit(), 2 * MAX_LINE))
     blocks = _blocks(path)
     head = next(blocks, "")
+    if colons := is_double_colon(head.split("\n", SAMPLE_LINES)[:SAMPLE_LINES]):
+        head, blocks = head.replace("::", "\t"), (block.replace("::", "\t") for block in blocks)
     lines = head.split("\n", SAMPLE_LINES)
-    layout = find_layout(lines[:SAMPLE_LINES], options, str(path))
+    layout = find_layout(lines[:SAMPLE_LINES], options, str(path), DOUBLE_COLON_ROLES if colons else ID_ROLES)
     if not layout.header_line:
         logger.info("%s has no header line", path.name)
     elif "".join(lines[: layout.header_line - 1]).strip():

@@ -5,26 +5,34 @@ from typing import Self
 
 import numpy as np
 
+from seqrec.data.batch import Batch
 from seqrec.data.histories import Histories, offsets_of, ranges
 
 
 @dataclass(frozen=True)
-class Windows:
-    """Window i reads `events[start[i] : stop[i]]`.
+class Ahead:
+    """The states that have `horizon` training events after them."""
 
-    The state after each event from `first[i]` on predicts the event that follows it; those are the
-    window's targets. Its user's training part ends at `end[i]`.
+    rows: np.ndarray  # (M,) their numbers among all the states of the windows
+    owners: np.ndarray  # (M,) their histories
+    events: np.ndarray  # (M, horizon) where those events stand in the flat arrays
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Window i has the events `first[i]` to `stop[i] - 1` of history `owners[i]` as targets.
+
+    Each target is predicted from the events between `start[i]` and itself.
     """
 
-    events: np.ndarray  # training events only, user after user
-    users: np.ndarray
+    histories: Histories  # training events only
+    owners: np.ndarray
     start: np.ndarray
     first: np.ndarray
     stop: np.ndarray
-    end: np.ndarray
 
     def __len__(self) -> int:
-        return len(self.users)
+        return len(self.owners)
 
     @property
     def sizes(self) -> np.ndarray:
@@ -32,21 +40,22 @@ class Windows:
         return self.stop - self.first
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        columns = (self.users, self.start, self.first, self.stop, self.end)
-        return type(self)(self.events, *(column[rows] for column in columns))
+        return type(self)(
+            self.histories, self.owners[rows], self.start[rows], self.first[rows], self.stop[rows]
+        )
 
-    def inputs(self) -> Histories:
-        return Histories.cut(self.events, self.start, self.stop - self.start)
+    def inputs(self) -> Batch:
+        """The prefix before each target."""
+        read = self.histories.cut(self.owners, self.start, self.stop - 1 - self.start)
+        return Batch.runs(read, self.first - self.start, self.sizes)
 
-    def ahead(self, horizon: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-        """The states followed by at least `horizon` training events.
-
-        Returns their numbers among all the states (M,), their users (M,) and those events (M, horizon).
-        """
-        counts = np.clip(self.end - horizon - self.first, 0, self.sizes)
-        following = ranges(self.first, counts)[:, None] + np.arange(1, horizon + 1)
+    def ahead(self, horizon: int) -> Ahead:
+        first, end = self.histories.offsets[self.owners] + self.first, self.histories.offsets[self.owners + 1]
+        counts = np.clip(end - first - horizon + 1, 0, self.sizes)
         rows = ranges(offsets_of(self.sizes)[:-1], counts)
-        return rows, np.repeat(self.users, counts), self.events[following]
+        return Ahead(
+            rows, np.repeat(self.owners, counts), ranges(first, counts)[:, None] + np.arange(horizon)
+        )
 
     def share(self, rank: int, world: int) -> tuple[Self, slice]:
         """One worker's windows, with about an equal part of the targets, and which targets those are."""

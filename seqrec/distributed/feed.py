@@ -9,6 +9,7 @@ import pyarrow as pa
 import ray.data
 
 from seqrec.data.shards import Arrays
+from seqrec.errors import SeqrecError
 
 Work = TypeVar("Work")
 
@@ -24,9 +25,12 @@ def read_ahead(task: Callable[[Work], Arrays], work: Iterable[Work]) -> Iterator
     context.raise_original_map_exception = True
     remaining = iter(work)
     while pieces := list(itertools.islice(remaining, EXECUTION_TASKS)):
-        for block in _pipeline(task, pieces).iter_batches(batch_size=None, batch_format="pyarrow"):
-            for row in range(len(block)):
-                yield {name: block[name][row].values.to_numpy() for name in block.column_names}
+        try:
+            for block in _pipeline(task, pieces).iter_batches(batch_size=None, batch_format="pyarrow"):
+                for row in range(len(block)):
+                    yield {name: block[name][row].values.to_numpy() for name in block.column_names}
+        except SeqrecError as error:
+            raise getattr(error, "cause", error) from None  # without Ray's wrapping, which adds a traceback
 
 
 def _pipeline(task: Callable[[Work], Arrays], pieces: list[Work]) -> ray.data.Dataset:

@@ -29,6 +29,7 @@ def launch(
     with connect(placement.address, cpus=workers * (placement.cpus_per_worker or 1), gpus=workers * gpus):
         from ray import train
         from ray.train.torch import TorchTrainer
+        from ray.train.v2._internal.exceptions import WorkerHealthCheckFailedError
 
         from seqrec.distributed.rendezvous import ProcessGroupConfig
 
@@ -39,7 +40,8 @@ def launch(
         with _relayed(listener) as send, tempfile.TemporaryDirectory(prefix="seqrec-train-") as scratch:
             trainer = TorchTrainer(
                 lambda: _work(job, cpus, gpus > 0, send),
-                torch_config=ProcessGroupConfig(),
+                # NCCL refuses two workers on one GPU.
+                torch_config=ProcessGroupConfig(backend="nccl" if gpus == 1 else "gloo"),
                 scaling_config=train.ScalingConfig(
                     num_workers=workers, use_gpu=gpus > 0, resources_per_worker={"CPU": cpus, "GPU": gpus}
                 ),
@@ -49,8 +51,12 @@ def launch(
                 return trainer.fit().return_value
             except train.WorkerGroupError as error:
                 for failure in error.worker_failures.values():
-                    if isinstance(failure, SeqrecError):
+                    if isinstance(failure, SeqrecError | OSError):
                         raise failure from None
+                if any(isinstance(f, WorkerHealthCheckFailedError) for f in error.worker_failures.values()):
+                    raise SeqrecError(
+                        "a Ray worker died, perhaps for lack of memory; repeat the command to resume"
+                    ) from error
                 raise
 
 

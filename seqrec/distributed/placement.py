@@ -1,6 +1,6 @@
 """Where training runs. A run can resume under other settings. Importing this does not import Ray."""
 
-from pydantic import NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import Field, PositiveFloat, PositiveInt
 
 from seqrec.distributed import inside_job
 from seqrec.settings import Settings
@@ -8,7 +8,7 @@ from seqrec.settings import Settings
 
 class Placement(Settings):
     workers: PositiveInt | None = None
-    gpus_per_worker: NonNegativeFloat | None = None
+    gpus_per_worker: float | None = Field(None, ge=0, le=1)
     cpus_per_worker: PositiveFloat | None = None
     address: str | None = None
 

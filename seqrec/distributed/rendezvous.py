@@ -23,7 +23,6 @@ class ProcessGroupConfig(torch_config.TorchConfig):
 
 class _FileBackend(torch_config._TorchBackend):
     def on_start(self, worker_group: Any, backend_config: ProcessGroupConfig) -> None:
-        on_gpu = worker_group.get_resources_per_worker().get("GPU", 0) > 0
         # A restarted group must not read the file of the one before.
         url = f"file://{os.environ[PRIVATE_FOLDER_VARIABLE]}/rendezvous-{uuid.uuid4().hex}"
         worker_group.execute(torch_config._set_torch_distributed_env_vars)
@@ -31,7 +30,7 @@ class _FileBackend(torch_config._TorchBackend):
             worker_group.execute_single_async(
                 rank,
                 torch_config._setup_torch_process_group,
-                backend=backend_config.backend or ("nccl" if on_gpu else "gloo"),
+                backend=backend_config.backend,
                 world_rank=rank,
                 world_size=len(worker_group),
                 init_method=url,

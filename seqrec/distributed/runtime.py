@@ -36,7 +36,8 @@ class RayRuntime(Runtime):
         DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(module, ignored)
         for table in sparse:
             dist.broadcast(table.detach(), src=0)
-        return DistributedDataParallel(module)
+        # DDP refuses a module that leaves it nothing to do.
+        return DistributedDataParallel(module) if len(ignored) < len(list(module.parameters())) else module
 
     def sum(self, tensor: torch.Tensor) -> torch.Tensor:
         total = tensor.to(self.device, copy=True)

@@ -1,82 +1,74 @@
-"""Evaluation over the whole catalogue, shared among the workers."""
+"""Evaluation shared among the workers: each adds up its own users, and the sums are divided once."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from dataclasses import dataclass
-from functools import partial
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 import torch
 
 from seqrec.data.dataset import Dataset
-from seqrec.data.histories import Histories
-from seqrec.data.shards import Part, read_held_out
+from seqrec.data.histories import UNKNOWN
 from seqrec.errors import SeqrecError
-from seqrec.evaluation.metrics import DEPTH, rank_counts, ranking_metrics
+from seqrec.evaluation.held_out import HeldOut, held_out
+from seqrec.evaluation.ranking import SCOPES, RankingMeasure
+from seqrec.evaluation.rating import RatingMeasure
 from seqrec.runtime import Runtime
-from seqrec.serving.ranker import Ranker, Seen
+from seqrec.serving.bundle import Bundle
+from seqrec.serving.ranker import Ranker
 
-SCOPES: dict[str, Seen] = {"all": "keep", "unseen": "drop"}
+Measure = RankingMeasure | RatingMeasure
+Task = Literal["ranking", "rating"]
+COUNTS = ("users", "events", "users_without_history", "events_of_unknown_items")
 
 
 @dataclass(frozen=True)
 class Scores:
-    users: int
-    metrics: dict[str, dict[str, float]]
-    """By scope: `all` ranks the whole catalogue, `unseen` leaves out each user's earlier items."""
+    counts: dict[str, int]
+    metrics: dict[str, Any]
 
 
-def held_out(
-    dataset: Dataset,
-    part: Part,
-    runtime: Runtime,
-    indices: np.ndarray | None = None,
-    limit: int | None = None,
-) -> Iterator[Histories]:
-    """This worker's users, each history ending with its event in `part`.
-
-    `indices` turns the dataset's items into the model's, if the model was trained on another dataset.
-    `limit` keeps that many users over all workers: a uniform sample, as users are stored in hash order.
-    """
-    if indices is None:
-        indices = dataset.model_indices()
-    for arrays in runtime.feed(partial(read_held_out, part=part), dataset.shards):
-        histories = Histories(**arrays)
-        yield histories.take(slice(runtime.rank, limit, runtime.world)).recode(indices)
-        if limit is not None and (limit := limit - len(histories)) <= 0:
-            return
+def measure_of(ranker: Ranker, dataset: Dataset, scopes: tuple[str, ...] = tuple(SCOPES)) -> Measure:
+    if ranker.model.scale:
+        return RatingMeasure()
+    return RankingMeasure(dataset.manifest["split"]["name"] == "user-fraction", scopes)
 
 
-def evaluate(
-    ranker: Ranker, users: Iterable[Histories], runtime: Runtime, scopes: tuple[str, ...] = tuple(SCOPES)
-) -> Scores:
-    """Predict the last event of each history from those before it."""
-    counts = np.zeros((len(scopes), DEPTH), np.int64)
-    for histories in users:
-        earlier, targets = histories.head(histories.lengths - 1), histories.items[histories.offsets[1:] - 1]
-        found = ranker.rank(earlier, DEPTH, *(SCOPES[scope] for scope in scopes))
-        counts += [rank_counts(lists, targets) for lists in found]
-    counts = runtime.sum(torch.from_numpy(counts)).numpy()
-    return Scores(int(counts[0].sum()), dict(zip(scopes, map(ranking_metrics, counts), strict=True)))
+def evaluate(ranker: Ranker, groups: Iterable[HeldOut], measure: Measure, runtime: Runtime) -> Scores:
+    sums, counts = np.zeros(measure.shape), np.zeros(len(COUNTS), np.int64)
+    for users in groups:
+        sums += measure.sums(ranker, users)
+        items = users.histories.items[users.rolling().ends]
+        counts += len(users.begin), len(items), (users.begin == 0).sum(), (items == UNKNOWN).sum()
+    sums, counts = (runtime.sum(torch.from_numpy(part)).numpy() for part in (sums, counts))
+    return Scores(dict(zip(COUNTS, counts.tolist(), strict=True)), measure.metrics(sums, counts[0]))
 
 
 def evaluate_parts(
-    ranker: Ranker, dataset: Dataset, runtime: Runtime, indices: np.ndarray | None = None
+    ranker: Ranker, dataset: Dataset, runtime: Runtime, bundle: Bundle | None = None
 ) -> dict[str, Any]:
     """Validation and test metrics of every user, with the protocol that comparable runs must share."""
-    validation = evaluate(ranker, held_out(dataset, "validation", runtime, indices), runtime)
-    test = evaluate(ranker, held_out(dataset, "test", runtime, indices), runtime)
-    protocol = {
-        "task": "ranking",
-        "split": dataset.manifest["split"]["name"],
-        "candidates": "whole catalogue",
-        "ties": "against the target",
-        "dataset_hash": dataset.hash,
+    measure = measure_of(ranker, dataset)
+    validation = evaluate(ranker, held_out(dataset, "validation", runtime, bundle), measure, runtime)
+    test = evaluate(ranker, held_out(dataset, "test", runtime, bundle), measure, runtime)
+    protocol = {"task": "rating", "split": dataset.manifest["split"]["name"], "dataset_hash": dataset.hash}
+    if isinstance(measure, RankingMeasure):
+        protocol |= {"task": "ranking", "candidates": "whole catalogue", "ties": "against the target"}
+    return {
+        "protocol": protocol,
+        "users": test.counts["users"],
+        "counts": {"validation": validation.counts, "test": test.counts},
+        "validation": validation.metrics,
+        "test": test.metrics,
     }
-    return {"protocol": protocol, "users": test.users, "validation": validation.metrics, "test": test.metrics}
 
 
-def require_held_out(dataset: Dataset) -> None:
+def require_held_out(dataset: Dataset, task: Task) -> None:
+    if task == "rating" and "training" not in dataset.manifest["ratings"]:
+        raise SeqrecError(
+            "the rating task needs ratings, and this log's training part has none; "
+            "name their column with --rating when preparing it, or use --task ranking"
+        )
     if not dataset.manifest["split"]["evaluated_users"]:
         raise SeqrecError(
             "no user has the three events that training, validation and test need; "

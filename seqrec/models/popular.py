@@ -5,15 +5,16 @@ from typing import Literal
 import torch
 
 from seqrec.data.batch import Batch
-from seqrec.models.base import ItemTable, Model
+from seqrec.data.facts import Facts
+from seqrec.models.base import Model, Table
 from seqrec.settings import Settings
 
 
 class PopularConfig(Settings):
     kind: Literal["popular"] = "popular"
 
-    def build(self, counts: torch.Tensor) -> Model:
-        return Popular(counts)
+    def build(self, facts: Facts) -> Model:
+        return Popular(torch.tensor(facts.counts))
 
 
 class Popular(Model):
@@ -21,7 +22,7 @@ class Popular(Model):
 
     def __init__(self, counts: torch.Tensor) -> None:
         super().__init__()
-        self.items = ItemTable(counts.float()[:, None], trainable=False)
+        self.items = Table(counts.float()[:, None], trainable=False)
 
     def encode(self, batch: Batch) -> torch.Tensor:
-        return self.items.weight.new_ones(len(batch.outputs), 1)
+        return self.items.weight.new_ones(len(batch), 1)

@@ -11,8 +11,11 @@ from torch import nn
 from torch.nn import functional as F
 
 from seqrec.data.batch import Batch
-from seqrec.models.base import ItemTable, Model
+from seqrec.data.facts import Facts
+from seqrec.devices import upload
+from seqrec.models.base import Model, Table
 from seqrec.models.dropout import Dropout
+from seqrec.models.grid import Grid
 from seqrec.settings import Settings
 
 INIT_STD = 0.02
@@ -33,30 +36,32 @@ class TransformerConfig(Settings):
             raise ValueError(f"dim ({self.dim}) must be a multiple of heads ({self.heads})")
         return self
 
-    def build(self, counts: torch.Tensor) -> Model:
-        return Transformer(self, len(counts))
+    def build(self, facts: Facts) -> Model:
+        return Transformer(self, len(facts.counts))
 
 
 class Transformer(Model):
     def __init__(self, config: TransformerConfig, items: int) -> None:
         super().__init__()
         self.window = config.max_len
-        self.items = ItemTable(torch.empty(items, config.dim).normal_(std=INIT_STD))
+        self.items = Table(torch.empty(items, config.dim).normal_(std=INIT_STD))
         self.positions = nn.Parameter(torch.empty(config.max_len, config.dim).normal_(std=INIT_STD))
         self.norm = nn.LayerNorm(config.dim)
         self.dropout = Dropout(config.dropout)
         self.blocks = nn.ModuleList(Block(config) for _ in range(config.blocks))
 
     def encode(self, batch: Batch) -> torch.Tensor:
-        x = self.items(batch.items) + F.embedding(batch.positions, self.positions)  # (R, W, D)
+        grid = Grid.pack(batch)
+        positions, outputs = upload(grid.positions, self.device), upload(grid.outputs, self.device)
+        x = self.items(grid.items) + F.embedding(positions, self.positions)  # (R, W, D)
         x = self.dropout(self.norm(x))
         # A cell sees itself and as many cells to its left as its history has earlier events.
         columns = torch.arange(x.shape[1], device=x.device)
         distance = columns[:, None] - columns  # (W, W)
-        visible = (distance >= 0) & (distance <= batch.positions[:, None, :, None])  # (R, 1, W, W)
+        visible = (distance >= 0) & (distance <= positions[:, None, :, None])  # (R, 1, W, W)
         mask = torch.where(visible, 0.0, -torch.inf)
         for number, block in enumerate(self.blocks, 1):
-            x = block(x, mask, batch.outputs if number == len(self.blocks) else None)
+            x = block(x, mask, outputs if number == len(self.blocks) else None)
         return x
 
 

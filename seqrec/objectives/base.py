@@ -8,11 +8,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from seqrec.data.batch import Batch
 from seqrec.data.windows import Windows
 from seqrec.devices import upload
 from seqrec.models.base import Model
-from seqrec.objectives.negatives import Sample
+from seqrec.objectives.negatives import Sampler
 from seqrec.objectives.softmax import Rivals, softmax_loss
 
 
@@ -28,19 +27,30 @@ class Term:
     """Its factor in the loss: 0 for a figure that is only watched."""
 
 
+@dataclass
 class Step:
     """A global batch as one worker sees it: all of its ids, and the states of that worker's share.
 
     Knowing all the ids, a worker has global counts and in-batch negatives without asking the others.
     """
 
-    def __init__(
-        self, model: Model, batch: Windows, rank: int, world: int, dtype: torch.dtype, sample: Sample | None
-    ) -> None:
-        self.model, self.batch, self.dtype, self.sample = model, batch, dtype, sample
-        self.device = model.items.weight.device
-        self.targets = int(batch.sizes.sum())
-        self.share, self.rows = batch.share(rank, world)
+    model: Model
+    batch: Windows
+    rank: int
+    world: int
+    counts: np.ndarray
+    """The training events of each item."""
+    seed: tuple[int, ...]
+    """For random draws that every worker must make alike."""
+    dtype: torch.dtype
+    sampler: Sampler | None
+
+    def __post_init__(self) -> None:
+        self.device = self.model.device
+        self.targets = int(self.batch.sizes.sum())
+        self.share, self.rows = self.batch.share(self.rank, self.world)
+        self.next_items = self.share.histories.items[self.share.ahead(1).events[:, 0]]
+        self.sample = self.sampler.draw(self.seed) if self.sampler else None
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
         return upload(array, self.device)
@@ -48,13 +58,16 @@ class Step:
     @cached_property
     def states(self) -> torch.Tensor:
         """(N, D): the state before each target of this worker's share."""
-        return self.model.encode(Batch.pack(self.share.inputs(), self.share.sizes, self.device))
+        return self.model.encode(self.share.inputs())
+
+    @cached_property
+    def queries(self) -> torch.Tensor:
+        return self.model.queries(self.states)
 
     @cached_property
     def next_item(self) -> tuple[torch.Tensor, torch.Tensor]:
         """The summed cross-entropy of the next items, and the entropy (N,) of each prediction."""
-        _, _, following = self.share.ahead(1)
-        return self.catalogue_loss(self.states, following[:, 0])
+        return self.catalogue_loss(self.queries, self.next_items)
 
     def catalogue_loss(
         self, queries: torch.Tensor, items: np.ndarray, weights: torch.Tensor | None = None
@@ -71,14 +84,14 @@ class Step:
         def hide(logits: torch.Tensor, rows: slice) -> None:
             logits.scatter_add_(0, own_place[:, rows], penalty[:, rows])
 
-        answers = self.model.items(self.tensor(items))
+        answers = self.model.items(items)
         return softmax_loss(queries, answers, Rivals(vectors, hide, log_weights), weights, self.dtype)
 
     @cached_property
     def _candidates(self) -> tuple[torch.Tensor, torch.Tensor | None]:
         if self.sample is None:
             return self.model.items.weight, None
-        vectors = self.model.items(self.tensor(self.sample.items))
+        vectors = self.model.items(self.sample.items)
         return vectors, upload(self.sample.log_weights, self.device, np.float32)
 
 

@@ -40,10 +40,11 @@ class Future(Objective):
             self.horizon_head = linear(dim, dim)
 
     def forward(self, step: Step) -> dict[str, Term]:
-        rows, users, future = step.batch.ahead(self.config.horizon)  # the global batch's
+        ahead = step.batch.ahead(self.config.horizon)  # the global batch's
+        rows, users, future = ahead.rows, ahead.owners, step.batch.histories.items[ahead.events]
         mine = slice(*np.searchsorted(rows, [step.rows.start, step.rows.stop]).tolist())
         own_rows = step.tensor(rows[mine] - step.rows.start)
-        states = step.states.index_select(0, own_rows)  # (m, D)
+        states = step.queries.index_select(0, own_rows)  # (m, D)
         terms = {}
         if self.config.supervision:
             omega = self._confidence(step, own_rows)
@@ -72,7 +73,7 @@ class Future(Objective):
     def _contrast(
         self, step: Step, states: torch.Tensor, future: np.ndarray, users: torch.Tensor, mine: slice
     ) -> torch.Tensor:
-        horizons = step.model.items(step.tensor(future)).mean(1)  # (M, D)
+        horizons = step.model.items(future).mean(1)  # (M, D)
 
         def hide(logits: torch.Tensor, rows: slice) -> None:
             logits.masked_fill_(users[:, None] == users[mine][rows], -torch.inf)

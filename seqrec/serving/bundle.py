@@ -1,29 +1,36 @@
-"""A trained model with its item ids: safetensors and JSON, so loading it runs no code."""
+"""A trained model with its ids: safetensors and JSON, so loading it runs no code."""
 
 import json
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 from safetensors import SafetensorError
-from safetensors.torch import load_file, save_file
+from safetensors.torch import load_file
 
 from seqrec import storage
+from seqrec.data.facts import Facts, RatingScale
 from seqrec.data.histories import UNKNOWN
 from seqrec.errors import SeqrecError
 from seqrec.models import ModelConfig
 from seqrec.serving.ranker import Ranker, Seen
 from seqrec.settings import Settings
+from seqrec.tensors import save_tensors
 
 COUNTS = "item_counts"
+Ids: TypeAlias = pa.Array | pa.ChunkedArray
 
 
 class Description(Settings):
     model: ModelConfig
+    scale: RatingScale | None
+    columns: dict[str, str]
+    """Those of the training log."""
     seen: Seen
     """Whether lists offer the items already in a history, unless the caller says."""
 
@@ -32,20 +39,28 @@ class Description(Settings):
 class Bundle:
     description: Description
     ranker: Ranker
-    item_ids: pa.ChunkedArray
+    item_ids: Ids
+    user_ids: list[str]
+    """Empty for a model without a user table."""
 
-    def indices(self, item_ids: pa.Array | pa.ChunkedArray) -> np.ndarray:
+    def item_indices(self, ids: Ids) -> np.ndarray:
         """The model's index of each id, or `UNKNOWN`."""
-        return pc.index_in(item_ids, self.item_ids).fill_null(UNKNOWN).to_numpy()
+        return pc.index_in(ids, self.item_ids).fill_null(UNKNOWN).to_numpy()
+
+    def user_indices(self, ids: Ids) -> np.ndarray:
+        return np.array([self._users.get(user, UNKNOWN) for user in ids.to_pylist()], np.int64)
+
+    @cached_property
+    def _users(self) -> dict[str, int]:
+        return {user: index for index, user in enumerate(self.user_ids)}
 
     def save(self, folder: Path) -> None:
+        weights = self.ranker.model.state_dict() | {COUNTS: torch.tensor(self.ranker.counts)}
         with storage.staged(folder) as scratch:
             scratch.mkdir()
-            save_file(
-                {**self.ranker.model.state_dict(), COUNTS: self.ranker.counts},
-                scratch / "weights.safetensors",
-            )
-            (scratch / "items.json").write_text(json.dumps(self.item_ids.to_pylist()), encoding="utf-8")
+            save_tensors(weights, scratch / "weights.safetensors")
+            for name, ids in {"items": self.item_ids.to_pylist(), "users": self.user_ids}.items():
+                (scratch / f"{name}.json").write_text(json.dumps(ids), encoding="utf-8")
             storage.write_manifest(scratch, "model", {"description": self.description.model_dump()})
             storage.remove(folder)
 
@@ -54,16 +69,17 @@ class Bundle:
         manifest = storage.read_manifest(folder, "model")
         try:
             description = Description.parse(manifest["description"])
-            item_ids = pa.chunked_array([pa.array(storage.read_json(folder / "items.json"), pa.string())])
+            item_ids = pa.array(storage.read_json(folder / "items.json"), pa.string())
+            user_ids = storage.read_json(folder / "users.json")
             weights = load_file(folder / "weights.safetensors")
-            counts = weights.pop(COUNTS)
+            counts = weights.pop(COUNTS).numpy().copy()
             if len(counts) != len(item_ids):
                 raise ValueError(f"it has {len(item_ids)} ids for {len(counts)} items")
             with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
-                model = description.model.build(counts)
+                model = description.model.build(Facts(counts, len(user_ids), description.scale))
             model.load_state_dict(weights)
         except (OSError, KeyError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
             raise SeqrecError(
                 f"the model in {folder} is damaged ({error}); restore it or train again"
             ) from None
-        return cls(description, Ranker(model.to(device), counts), item_ids)
+        return cls(description, Ranker(model.to(device), counts), item_ids, user_ids)

@@ -6,38 +6,39 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from seqrec.data.batch import Batch
 from seqrec.data.histories import Histories
 from seqrec.devices import upload
 from seqrec.models.base import Model
 
-CPU_TILE = (1 << 22, 1 << 15)
-"""The most scores, and the most items, in a tile."""
-GPU_TILE = (1 << 27, 1 << 18)
+CPU_TILE = (1 << 22, 1 << 15, 1 << 9)
+"""The most scores, items and states in a tile."""
+GPU_TILE = (1 << 27, 1 << 18, 1 << 12)
 
 
 Top = tuple[torch.Tensor, torch.Tensor]
 """Scores and items, each with a row for every state."""
 
 
-def top_k(model: Model, states: torch.Tensor, k: int, exclusions: Sequence[Histories | None]) -> list[Top]:
+def top_k(model: Model, states: torch.Tensor, k: int, exclusions: Sequence[Batch | None]) -> list[Top]:
     """The best `k` fp32 scores and their items, best first, once for each entry of `exclusions`.
 
-    State i is not offered the items in history i of that entry or an earlier one, so lists with and
+    State i is not offered the items in prefix i of that entry or an earlier one, so lists with and
     without seen items cost one pass. Where too few items are left, scores are -inf.
     """
     catalogue = len(model.items)
     k = min(k, catalogue)
-    tile_scores, tile_items = CPU_TILE if states.is_cpu else GPU_TILE
+    tile_scores, tile_items, tile_states = CPU_TILE if states.is_cpu else GPU_TILE
     width = min(catalogue, max(tile_items, k))
     group = max(math.isqrt(width // k), 1)
-    height = max(min(tile_scores // width, len(states)), 1)
+    height = max(min(tile_scores // width, tile_states, len(states)), 1)
     buffer = states.new_empty((width + group) * height)
     chunks = []
     for start in range(0, len(states), height):
         rows = slice(start, start + height)
         chunk = states[rows]
         best = [(chunk[:, :0], chunk[:, :0].long())] * len(exclusions)
-        hidden = [None if excluded is None else excluded.take(rows) for excluded in exclusions]
+        hidden = [None if excluded is None else excluded.take(rows).prefixes() for excluded in exclusions]
         for low in range(0, catalogue, width):
             size = min(width, catalogue - low)
             tile = buffer[: -(-size // group) * group * len(chunk)].view(-1, len(chunk))  # (C, n)

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from safetensors import SafetensorError, safe_open
-from safetensors.torch import save_file
 from torch import nn
 
-from seqrec import storage
 from seqrec.errors import SeqrecError
+from seqrec.tensors import save_tensors
 
 
 @dataclass
@@ -23,8 +22,7 @@ class Position:
 
 
 def save_checkpoint(path: Path, state: nn.Module, position: Position) -> None:
-    with storage.staged(path) as scratch:
-        save_file(state.state_dict(), scratch, metadata={"position": json.dumps(asdict(position))})
+    save_tensors(state.state_dict(), path, {"position": json.dumps(asdict(position))})
 
 
 def restore_checkpoint(path: Path, state: nn.Module) -> Position:

@@ -8,16 +8,21 @@ from typing import Any
 import numpy as np
 import torch
 import yaml
+from filelock import FileLock, Timeout
 
 from seqrec import storage
-from seqrec.config import Config, parse_yaml
+from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.errors import Diverged, SeqrecError
+from seqrec.recipes import parse_yaml
 from seqrec.version import __version__
 
 CONFIG = "config.yaml"
-CHECKPOINT = "checkpoint.safetensors"
+CHECKPOINTS = "checkpoints"
 DATASET = "dataset"
+LOCK = ".lock"
+MODEL = "model"
+HELD_OUT_MODEL = "held-out-model"
 
 
 def is_finished(out: Path) -> bool:
@@ -30,7 +35,34 @@ def claimed(out: Path, config: Config) -> Iterator[None]:
     existed = out.exists()
     if existed and not out.is_dir():
         raise SeqrecError(f"{out} is a file; give --out a new or empty folder")
-    before = {path for path in out.glob("*") if not storage.is_partial(path)}
+    out.mkdir(parents=True, exist_ok=True)
+    try:
+        with _locked(out), _tidied(out, config):
+            yield
+    finally:
+        if not existed and not any(out.iterdir()):
+            out.rmdir()
+
+
+@contextmanager
+def _locked(out: Path) -> Iterator[None]:
+    """The system releases the lock of a process that is killed."""
+    try:
+        lock = FileLock(out / LOCK).acquire(blocking=False)
+    except Timeout:
+        raise SeqrecError(
+            f"another seqrec command is writing {out}; wait for it, or choose another --out"
+        ) from None
+    with lock:
+        try:
+            yield
+        finally:
+            storage.remove(out / LOCK)
+
+
+@contextmanager
+def _tidied(out: Path, config: Config) -> Iterator[None]:
+    before = {path for path in out.glob("*") if not storage.is_partial(path)} - {out / LOCK}
     if out / CONFIG in before:
         _check_same_settings(out, config)
     elif before - {out / DATASET}:
@@ -40,16 +72,23 @@ def claimed(out: Path, config: Config) -> Iterator[None]:
         yield
     except BaseException as error:
         _remove_partial(out)
-        made = {out / CONFIG, out / DATASET} - before
-        if isinstance(error, Diverged):
-            made |= {out / CONFIG, out / CHECKPOINT}
-        elif out / CONFIG in made and (is_finished(out) or (out / CHECKPOINT).exists()):
-            raise
-        for path in made:
+        doomed = {out / CONFIG, out / DATASET, out / CHECKPOINTS} - before
+        if isinstance(error, Diverged) and not is_finished(out):
+            doomed |= {out / CONFIG, out / CHECKPOINTS}
+        elif is_finished(out) or any((out / CHECKPOINTS).glob("*")):
+            doomed &= {out / DATASET} if out / CONFIG in before else set()
+        if not isinstance(error, Exception):  # interrupted: nothing was wrong with the dataset
+            doomed -= {out / DATASET}
+        for path in doomed:
             storage.remove(path)
-        if not existed and out.exists() and not any(out.iterdir()):
-            out.rmdir()
         raise
+
+
+def mark_finished(out: Path, dataset: Dataset) -> None:
+    # Relative where the dataset is inside the run, so that the folder can be moved.
+    where = dataset.path.relative_to(out) if dataset.path.is_relative_to(out) else dataset.path
+    storage.write_manifest(out, "run", {"dataset": str(where), "dataset_hash": dataset.hash})
+    storage.remove(out / CHECKPOINTS)
 
 
 def record_config(out: Path, config: Config, dataset: Dataset) -> None:
@@ -66,7 +105,7 @@ def record_config(out: Path, config: Config, dataset: Dataset) -> None:
 
 def _remove_partial(out: Path) -> None:
     """Delete what a killed process was in the middle of writing."""
-    for path in filter(storage.is_partial, list(out.glob("*"))):
+    for path in filter(storage.is_partial, [*out.glob("*"), *(out / CHECKPOINTS).glob("*")]):
         storage.remove(path)
 
 

@@ -1,8 +1,9 @@
-"""What every worker runs: fit, score the held-out parts once, and write the run."""
+"""What every worker runs: fit, refit if asked, score the held-out parts once, and write the run."""
 
 import time
 from dataclasses import dataclass
 from pathlib import Path
+from typing import Any
 
 import torch
 
@@ -14,8 +15,9 @@ from seqrec.evaluation.evaluator import evaluate_parts
 from seqrec.runtime import Runtime
 from seqrec.serving.bundle import Bundle, Description
 from seqrec.serving.ranker import Ranker, Seen
-from seqrec.training.folder import CHECKPOINT, CONFIG
-from seqrec.training.loop import fit
+from seqrec.training.folder import CHECKPOINTS, CONFIG, HELD_OUT_MODEL, MODEL, mark_finished
+from seqrec.training.loop import Fitted
+from seqrec.training.stages import fit_stages
 
 
 @dataclass(frozen=True)
@@ -23,6 +25,7 @@ class TrainingJob:
     config: Config
     dataset: Dataset
     out: Path
+    refit: bool
 
     def __call__(self, runtime: Runtime) -> None:
         for needed in (self.out / CONFIG, self.dataset.path):
@@ -30,32 +33,65 @@ class TrainingJob:
                 raise SeqrecError(
                     f"a worker cannot see {needed}; on a cluster, use a mount that all nodes share"
                 )
+        try:
+            with torch.random.fork_rng(devices=[runtime.device] if runtime.device.type == "cuda" else []):
+                self._run(runtime)
+        except RuntimeError as error:
+            if not isinstance(error, torch.OutOfMemoryError) and "can't allocate memory" not in str(error):
+                raise
+            raise SeqrecError("out of memory; choose a smaller model or train.batch_targets") from error
+
+    def _run(self, runtime: Runtime) -> None:
         started = time.perf_counter()
-        fitted = fit(self.config, self.dataset, runtime, self.out / CHECKPOINT)
-        ranker = Ranker(fitted.model, torch.tensor(self.dataset.item_counts()))
+        stages, ranker = self._fit(runtime)
+        refitted: list[Fitted] = []
+        rankers = {MODEL: ranker}
+        if self.refit:
+            refitted, served = self._fit(runtime, [stage.position.best_epoch for stage in stages])
+            rankers = {MODEL: served, HELD_OUT_MODEL: ranker}
         results = evaluate_parts(ranker, self.dataset, runtime)
         if runtime.rank != 0:
             return
 
-        scores = {scope: metrics["ndcg@10"] for scope, metrics in results["validation"].items()}
-        seen: Seen = "keep" if scores["all"] > scores["unseen"] else "drop"
-        runtime.report(f"Lists {seen} seen items by default, which does better on validation")
-        item_ids = self.dataset.item_ids()[: self.dataset.trained_items]
-        Bundle(Description(model=self.config.model, seen=seen), ranker, item_ids).save(self.out / "model")
+        seen = _better_on_validation(results["validation"])
+        runtime.report(f"Lists will {seen} the items already in a history, unless --seen says otherwise")
+        for name, saved in rankers.items():
+            self._bundle(saved, seen).save(self.out / name)
         metrics = {
             "model": self.config.recipe,
             "runtime": runtime.name,
             "workers": runtime.world,
             "device": runtime.device.type,
-            "resumed_from_step": fitted.resumed_from_step,
+            "resumed_from_step": sum(stage.resumed_from_step for stage in stages + refitted),
             "seconds": time.perf_counter() - started,
-            "best_epoch": fitted.position.best_epoch,
+            "refit": self.refit,
             **results,
-            "epochs": fitted.position.epochs,
+            **_history(stages[-1]),
+            "pretrain": _history(stages[0]) if self.config.pretrain else None,
         }
         storage.write_json(self.out / "metrics.json", metrics)
-        # Relative where the dataset is inside the run, so that the folder can be moved.
-        inside = self.dataset.path.is_relative_to(self.out)
-        where = self.dataset.path.relative_to(self.out) if inside else self.dataset.path
-        storage.write_manifest(self.out, "run", {"dataset": str(where), "dataset_hash": self.dataset.hash})
-        storage.remove(self.out / CHECKPOINT)
+        mark_finished(self.out, self.dataset)
+
+    def _fit(self, runtime: Runtime, refit_epochs: list[int] | None = None) -> tuple[list[Fitted], Ranker]:
+        facts = self.dataset.facts(self.config.task == "rating", held_out_too=refit_epochs is not None)
+        stages = fit_stages(self.config, self.dataset, facts, runtime, self.out / CHECKPOINTS, refit_epochs)
+        return stages, Ranker(stages[-1].model, facts.counts)
+
+    def _bundle(self, ranker: Ranker, seen: Seen) -> Bundle:
+        description = Description(
+            model=self.config.model,
+            scale=ranker.model.scale,
+            columns=self.dataset.manifest["columns"],
+            seen=seen,
+        )
+        user_ids = [] if ranker.model.users is None else self.dataset.user_ids().to_pylist()
+        return Bundle(description, ranker, self.dataset.item_ids()[: len(ranker.counts)], user_ids)
+
+
+def _better_on_validation(metrics: dict[str, Any]) -> Seen:
+    repeats_help = "all" in metrics and metrics["all"]["ndcg@10"] > metrics["unseen"]["ndcg@10"]
+    return "keep" if repeats_help else "drop"
+
+
+def _history(stage: Fitted) -> dict[str, Any]:
+    return {"best_epoch": stage.position.best_epoch, "epochs": stage.position.epochs}

@@ -1,13 +1,13 @@
 """One training step: a global batch in, updated weights out."""
 
-import numpy as np
 import torch
 from torch import nn
 
-from seqrec.config import Config
+from seqrec.config import Stage
+from seqrec.data.facts import Facts
 from seqrec.data.windows import Windows
 from seqrec.devices import matmul_dtype
-from seqrec.models.base import Model
+from seqrec.models.base import Model, Table
 from seqrec.objectives.base import Objective, Step, Term
 from seqrec.objectives.negatives import Sampler
 from seqrec.runtime import Runtime
@@ -35,37 +35,52 @@ class Network(nn.Module):
 class Learner(nn.Module):
     """Its `state_dict` is every tensor that training needs to continue."""
 
-    def __init__(self, config: Config, counts: np.ndarray, runtime: Runtime) -> None:
+    def __init__(
+        self, stage: Stage, facts: Facts, seed: int, runtime: Runtime, start: Model | None = None
+    ) -> None:
+        """The model begins with those weights of `start` that it has too."""
         super().__init__()
-        self.config, self.runtime = config, runtime
-        self.dtype = matmul_dtype(config.train.precision, runtime.device)
-        torch.manual_seed(config.seed)
-        model = config.model.build(torch.tensor(counts))
-        self.network = Network(model, config.objectives.build(model.items.weight.shape[1])).to(runtime.device)
-        model.items.sparse = config.train.sampled(len(counts))
-        self.sampler = Sampler(counts, config.train.negatives) if model.items.sparse else None
-        sparse = [model.items.weight] if model.items.sparse else []
+        self.stage, self.facts, self.seed, self.runtime = stage, facts, seed, runtime
+        self.dtype = matmul_dtype(stage.train.precision, runtime.device)
+        torch.manual_seed(seed)
+        model = stage.model.build(facts)
+        if start is not None:
+            shapes = {name: weight.shape for name, weight in model.state_dict().items()}
+            shared = {
+                name: weight
+                for name, weight in start.state_dict().items()
+                if shapes.get(name) == weight.shape
+            }
+            model.load_state_dict(shared, strict=False)
+        self.network = Network(model, stage.objectives.build(model.items.weight.shape[1])).to(runtime.device)
+        model.items.sparse = stage.train.sampled(len(model.items))
+        softmax = stage.objectives.next_item or stage.objectives.future
+        self.sampler = (
+            Sampler(facts.counts, stage.train.negatives) if model.items.sparse and softmax else None
+        )
+        sparse = [table.weight for table in model.modules() if isinstance(table, Table) and table.sparse]
         dense = [
             weight for weight in self.network.parameters() if all(weight is not table for table in sparse)
         ]
         self.synchronised = runtime.wrap(self.network, sparse).__call__
-        self.dense_optimizer = DenseAdamW(dense, config.train)
-        self.sparse_optimizers = nn.ModuleList(SparseAdamW(table, config.train, runtime) for table in sparse)
-        self.average = Average(model, config.train.average)
+        self.dense_optimizer = DenseAdamW(dense, stage.train)
+        self.sparse_optimizers = nn.ModuleList(SparseAdamW(table, stage.train, runtime) for table in sparse)
+        self.average = Average(model, stage.train.average)
 
     def backward(self, batch: Windows, number: int) -> dict[str, Term]:
         """Find the gradient of step `number`, counted from 1."""
         rank, world, device = self.runtime.rank, self.runtime.world, self.runtime.device
-        sample = self.sampler.draw(seed=(self.config.seed, 0, number)) if self.sampler else None
+        seed = self.seed, 0, number
+        step = Step(self.network.model, batch, rank, world, self.facts.counts, seed, self.dtype, self.sampler)
         # On a CPU only the catalogue's products are large enough to gain from bf16.
         with torch.autocast("cuda", torch.bfloat16, device.type == "cuda" and self.dtype == torch.bfloat16):
-            loss, terms = self.synchronised(Step(self.network.model, batch, rank, world, self.dtype, sample))
+            loss, terms = self.synchronised(step)
         (loss * world).backward()  # gradients are averaged over the workers, but their parts must add up
         return terms
 
-    def step(self, batch: Windows, number: int) -> dict[str, Term]:
+    def step(self, batch: Windows, number: int, epoch: int = 1) -> dict[str, Term]:
         terms = self.backward(batch, number)
         for optimizer in (self.dense_optimizer, *self.sparse_optimizers):
-            optimizer.step(number)
+            optimizer.step(number, self.stage.train.rate(epoch))
         self.average.update(self.network.model, number)
         return terms

@@ -7,8 +7,6 @@ from torch.optim.adamw import adamw
 from seqrec.config import TrainConfig
 from seqrec.runtime import Runtime
 
-BETA1, BETA2, EPSILON = 0.9, 0.999, 1e-8
-
 
 class DenseAdamW(nn.Module):
     """Its state is in buffers, so a checkpoint holds plain tensors. Biases and norms are not decayed.
@@ -28,14 +26,14 @@ class DenseAdamW(nn.Module):
             self.groups.setdefault(decay, []).append((parameter, *state))
 
     @torch.no_grad()
-    def step(self, number: int) -> None:
+    def step(self, number: int, rate: float) -> None:
         for decay, group in self.groups.items():
             parameters, means, squares, steps = map(list, zip(*group, strict=True))
             grads = [parameter.grad for parameter in parameters]
             adamw(
                 parameters, grads, means, squares, [], steps,
-                fused=True, amsgrad=False, maximize=False, beta1=BETA1, beta2=BETA2, eps=EPSILON,
-                lr=self.config.learning_rate, weight_decay=decay,
+                fused=True, amsgrad=False, maximize=False, lr=rate, weight_decay=decay,
+                beta1=self.config.beta1, beta2=self.config.beta2, eps=self.config.epsilon,
             )  # fmt: skip
             for parameter in parameters:
                 parameter.grad = None
@@ -71,13 +69,13 @@ class SparseAdamW(nn.Module):
         return rows, grad
 
     @torch.no_grad()
-    def step(self, number: int) -> None:
+    def step(self, number: int, rate: float) -> None:
         rows, grad = self.take_gradient()
-        elapsed = number - self.touched[rows]
-        square = self.square[rows] * BETA2**elapsed + (1 - BETA2) * grad.square().mean(1, keepdim=True)
-        rate = self.config.learning_rate / ((square / (1 - BETA2**number)).sqrt() + EPSILON)
-        kept = (1 - self.config.learning_rate * self.config.weight_decay) ** elapsed
-        self.table.index_copy_(0, rows, self.table.index_select(0, rows).mul_(kept).addcmul_(grad, -rate))
+        elapsed, beta = number - self.touched[rows], self.config.beta2
+        square = self.square[rows] * beta**elapsed + (1 - beta) * grad.square().mean(1, keepdim=True)
+        move = -rate / ((square / (1 - beta**number)).sqrt() + self.config.epsilon)
+        kept = (1 - rate * self.config.weight_decay) ** elapsed
+        self.table.index_copy_(0, rows, self.table.index_select(0, rows).mul_(kept).addcmul_(grad, move))
         self.square[rows], self.touched[rows] = square, number
 
 

@@ -1,0 +1,23 @@
+"""What a model is told about its training events before it is built."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from seqrec.settings import Settings
+
+
+class RatingScale(Settings):
+    mean: float
+    deviation: float
+    low: float
+    high: float
+
+
+@dataclass(frozen=True)
+class Facts:
+    counts: np.ndarray
+    """The training events of each item."""
+    users: int = 0
+    scale: RatingScale | None = None
+    """Set for the rating task only."""

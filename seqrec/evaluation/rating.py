@@ -1,0 +1,56 @@
+"""RMSE and MAE over the held-out ratings, in all and by the length of the user's history at the cut."""
+
+import math
+from typing import Any
+
+import numpy as np
+import torch
+
+from seqrec.data.histories import offsets_of
+from seqrec.errors import SeqrecError
+from seqrec.evaluation.held_out import HeldOut
+from seqrec.serving.ranker import Ranker
+from seqrec.serving.states import ratings_of, states_of
+
+GROUPS = {"0": 0, "1-4": 1, "5-9": 5, "10-19": 10, "20-49": 20, "50+": 50}
+SCOPES = ("frozen", "rolling")
+"""`frozen` reads the events before the cut, `rolling` all those before the one predicted."""
+
+
+class RatingMeasure:
+    shape: tuple[int, ...] = len(SCOPES), 3, len(GROUPS)
+
+    def sums(self, ranker: Ranker, users: HeldOut) -> np.ndarray:
+        """For each scope and group: the ratings, their squared errors and their absolute errors."""
+        assert users.histories.ratings is not None
+        events = users.rolling()
+        items, ratings = (
+            users.histories.items[events.ends],
+            users.histories.ratings[events.ends].astype(float),
+        )
+        rated = ~np.isnan(ratings)
+        groups = np.searchsorted(list(GROUPS.values()), users.begin[events.owners][rated], side="right") - 1
+        rolling = states_of(ranker.model, events)
+        frozen = rolling[torch.from_numpy(offsets_of(users.sizes)[events.owners])]
+        sums = []
+        for states in (frozen, rolling):
+            errors = (ratings - ratings_of(ranker.model, states, items))[rated]
+            sums.append([np.bincount(groups, part, len(GROUPS)) for part in (None, errors**2, abs(errors))])
+        return np.array(sums)
+
+    def metrics(self, sums: np.ndarray, users: int) -> dict[str, Any]:
+        if not sums[0, 0].any():
+            raise SeqrecError("the validation or test part has no rated event; choose another --split")
+        return {
+            scope: _errors(*groups.sum(1))
+            | {
+                "by_history_length": {
+                    name: _errors(*row) for name, row in zip(GROUPS, groups.T, strict=True) if row[0]
+                }
+            }
+            for scope, groups in zip(SCOPES, sums, strict=True)
+        }
+
+
+def _errors(ratings: float, squared: float, absolute: float) -> dict[str, Any]:
+    return {"rmse": math.sqrt(squared / ratings), "mae": float(absolute / ratings), "ratings": int(ratings)}

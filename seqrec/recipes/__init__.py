@@ -1,0 +1,75 @@
+"""Recipes: YAML files that name a model, its objectives and its training."""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from seqrec import storage
+from seqrec.config import Config
+from seqrec.errors import SeqrecError
+
+FOLDER = Path(__file__).parent
+TASKS = ("ranking", "rating")
+
+
+def recipe_names() -> list[str]:
+    return sorted(path.stem for path in FOLDER.glob("*.yaml"))
+
+
+def load_config(recipe: storage.PathLike, changes: Mapping[str, Any]) -> Config:
+    """A named recipe or a YAML file, such as a run's config.yaml, with changes like {"train.epochs": 3}."""
+    name = str(recipe).removesuffix("+uf")
+    path = FOLDER / f"{name}.yaml" if name in recipe_names() else storage.resolve(name)
+    if not path.is_file():
+        raise SeqrecError(f"unknown model {name!r}: choose {', '.join(recipe_names())} or a YAML file")
+    values = {"recipe": path.stem} | _read(path)
+    values.pop("provenance", None)
+    values = _expanded(values, changes.get("task", values.get("task", "ranking")))
+    if name != str(recipe):
+        values = _merged(values, {"recipe": f"{values['recipe']}+uf", "objectives": {"future": {}}})
+    with suppress(KeyError, TypeError):  # a pretraining stage, if any, has the main model's width
+        values["pretrain"]["model"]["dim"] = changes.get("model.dim", values["model"]["dim"])
+    for key, value in changes.items():
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        values = _merged(values, value)
+    return Config.parse(values)
+
+
+def parse_yaml(text: str | bytes, source: str) -> Any:
+    try:
+        return yaml.safe_load(text)
+    except yaml.YAMLError as error:
+        raise SeqrecError(f"{source} is not valid YAML: {error}") from None
+
+
+def _read(path: Path) -> dict[str, Any]:
+    values = parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(values, dict):
+        raise SeqrecError(f"{path} must hold settings as `key: value` lines")
+    return values
+
+
+def _expanded(values: dict[str, Any], task: Any) -> dict[str, Any]:
+    """A stage's settings over those of the recipe that it `extends`, and under its section for the task."""
+    own = {key: value for key, value in values.items() if key not in ("extends", *TASKS)}
+    if task in TASKS and values.get(task) is not None:
+        if not isinstance(values[task], dict):
+            raise SeqrecError(f"a recipe's {task!r} section must hold settings")
+        own = _merged(own, values[task])
+    if isinstance(own.get("pretrain"), dict):
+        own["pretrain"] = _expanded(own["pretrain"], task)
+    if (base := values.get("extends")) is None:
+        return own
+    if base not in recipe_names():
+        raise SeqrecError(f"a recipe cannot extend {base!r}: choose {', '.join(recipe_names())}")
+    return _merged(_expanded(_read(FOLDER / f"{base}.yaml"), task), own)
+
+
+def _merged(base: Any, changes: Any) -> Any:
+    if not (isinstance(base, dict) and isinstance(changes, dict)):
+        return changes
+    return base | {key: _merged(base.get(key), value) for key, value in changes.items()}

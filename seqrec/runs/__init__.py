@@ -1,0 +1,1 @@
+"""A finished run, and all that can be asked of it."""

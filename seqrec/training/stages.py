@@ -1,0 +1,48 @@
+"""A recipe's stages, in turn. Each has its own checkpoint, so a finished one is only read back."""
+
+from pathlib import Path
+
+import torch
+
+from seqrec.config import Config
+from seqrec.data.dataset import Dataset
+from seqrec.data.facts import Facts
+from seqrec.runtime import Runtime
+from seqrec.training.checkpoint import Position
+from seqrec.training.learner import Learner
+from seqrec.training.loop import Fitted, fit
+
+
+def fit_stages(
+    config: Config,
+    dataset: Dataset,
+    facts: Facts,
+    runtime: Runtime,
+    checkpoints: Path,
+    refit_epochs: list[int] | None = None,
+) -> list[Fitted]:
+    """Fit on the training part; or, given each stage's number of epochs, from the start on all events."""
+    if not config.learns:
+        return [Fitted(config.model.build(facts).to(runtime.device), Position())]
+    verb, prefix = ("Refitting", "refit") if refit_epochs else ("Training", "stage")
+    fitted: list[Fitted] = []
+    for number, stage in enumerate(config.stages):
+        learner = Learner(stage, facts, config.seed, runtime, fitted[-1].model if fitted else None)
+        name = config.recipe if stage is config else f"{stage.model.kind}, to start {config.recipe} from,"
+        runtime.report(f"{verb} {name} {_conditions(learner)}")
+        epochs = refit_epochs[number] if refit_epochs else None
+        fitted.append(fit(learner, dataset, checkpoints / f"{prefix}-{number + 1}.safetensors", epochs))
+    return fitted
+
+
+def _conditions(learner: Learner) -> str:
+    runtime, objectives, items = learner.runtime, learner.stage.objectives, learner.network.model.items
+    place = f"on {runtime.world} Ray worker(s)" if runtime.name == "ray" else "in this process"
+    parts = [runtime.device.type, "bf16" if learner.dtype == torch.bfloat16 else "fp32"]
+    if learner.sampler:
+        parts.append(f"sampled softmax over {learner.sampler.size:,} of {len(items):,} items")
+    elif objectives.next_item or objectives.future:
+        parts.append(f"full softmax over {len(items):,} items")
+    if items.sparse:
+        parts.append("sparse item updates")
+    return f"{place}: {', '.join(parts)}"
