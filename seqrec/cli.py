@@ -2,6 +2,7 @@
 
 import csv
 import logging
+import os
 import sys
 from collections.abc import Iterable
 from typing import Annotated, Any, Literal
@@ -216,6 +217,8 @@ def _setting(text: str) -> tuple[str, Any]:
 
 
 def main() -> None:
+    # Idle OpenMP threads spin for milliseconds by default, which starves the working ones on a busy machine.
+    os.environ.setdefault("GOMP_SPINCOUNT", "10000")
     logger = logging.getLogger("seqrec")
     logger.handlers = [console.MessageHandler()]
     logger.setLevel(logging.INFO)
