@@ -24,6 +24,8 @@ class Settings(BaseModel):
                 key = _key(problem["loc"], values)
                 if problem["type"] == "extra_forbidden":
                     problems.append(f"unknown setting {key!r}; docs/configuration.md lists the keys")
+                elif problem["type"] == "union_tag_not_found":
+                    problems.append(f"{key}.kind is missing; give it, or name a recipe with `extends`")
                 elif isinstance(problem["input"], dict):  # a group of settings is at fault, not one value
                     problems.append(f"{key or 'settings'}: {problem['msg'].removeprefix('Value error, ')}")
                 else:
