@@ -23,24 +23,27 @@ RANKERS = {
 }
 
 
-def _tests(bench: Bench, dataset: Dataset, **options: Any) -> list[dict[str, Any]]:
-    return [seqrec.train(dataset, bench.fresh(), seed=seed, **options).metrics["test"] for seed in SEEDS]
+def _metrics(bench: Bench, dataset: Dataset, **options: Any) -> list[dict[str, Any]]:
+    return [seqrec.train(dataset, bench.fresh(), seed=seed, **options).metrics for seed in SEEDS]
 
 
 def rating(bench: Bench) -> None:
-    table.heading("Test RMSE, split by time", "Log", "BiasedMF", "S2PNM, frozen", "S2PNM, rolling")
+    table.heading("RMSE, split by time", "Log", "Part", "BiasedMF", "S2PNM, frozen", "S2PNM, rolling")
     for name, penalty in RATING_SETS.items():
         if not (log := bench.data / "ratings" / name).exists():
-            table.row(name, "absent", "", "")
+            table.row(name, "absent")
             continue
         dataset = bench.prepare(log)
-        static = _tests(
+        static = _metrics(
             bench, dataset, model="biasedmf", task="rating", settings={"objectives.penalty": penalty}
         )
-        dynamic = _tests(bench, dataset, model="s2pnm", task="rating")
-        base = fmean(test["frozen"]["rmse"] for test in static)
-        errors = (fmean(test[scope]["rmse"] for test in dynamic) for scope in ("frozen", "rolling"))
-        table.row(name, f"{base:.4f}", *(f"{error:.4f} ({error / base - 1:+.2%})" for error in errors))
+        dynamic = _metrics(bench, dataset, model="s2pnm", task="rating")
+        for part in ("validation", "test"):
+            base = fmean(run[part]["frozen"]["rmse"] for run in static)
+            errors = (fmean(run[part][scope]["rmse"] for run in dynamic) for scope in ("frozen", "rolling"))
+            table.row(
+                name, part, f"{base:.4f}", *(f"{error:.4f} ({error / base - 1:+.2%})" for error in errors)
+            )
 
 
 def ranking(bench: Bench) -> None:
@@ -52,6 +55,6 @@ def ranking(bench: Bench) -> None:
     columns = {"user": 1, "item": 2, "rating": 3, "time": 4}
     dataset = seqrec.prepare(log, bench.fresh(), min_user_events=10, split="user-fraction", **columns)
     for label, (model, settings) in RANKERS.items():
-        tests = [test["unseen"] for test in _tests(bench, dataset, model=model, settings=settings)]
+        tests = [run["test"]["unseen"] for run in _metrics(bench, dataset, model=model, settings=settings)]
         means = (f"{fmean(test[name] for test in tests):.4f}" for name in names)
         table.row(label, *means, ", ".join(f"{test['ndcg@5']:.4f}" for test in tests))

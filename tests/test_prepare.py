@@ -86,8 +86,13 @@ def test_a_small_log_by_hand(tmp_path, caplog):
             "new_items": 2,
         },
         "ratings": {
-            part: pytest.approx({"mean": fmean(values), "deviation": pstdev(values), "low": 0.5, "high": 5})
-            for part, values in {"training": [2, 3, 0.5, 5], "all": LOG["rating"].to_pylist()}.items()
+            part: pytest.approx({"mean": fmean(r), "deviation": pstdev(r), "low": min(r), "high": max(r)})
+            for part, r in {
+                "training": [2, 3, 0.5, 5],
+                "validation": [4],
+                "test": [1],
+                "all": LOG["rating"].to_pylist(),
+            }.items()
         },
     }
     assert "user = 'user'" in caplog.text

@@ -82,7 +82,7 @@ def test_held_out_ratings_change_no_training_loss(rated_run, rated_log, tmp_path
 
 def test_predictions_keep_their_order_and_mark_the_unknown(rated_run):
     pairs = pa.table({"user": ["u5", "new", "u2", "u5", "new"], "item": ["i1", "i1", "new", "i2", "new"]})
-    found = rated_run.predict(pairs).to_pydict()
+    found = rated_run.predict(pairs.append_column("rating", [["?"] * 5])).to_pydict()
     assert (found["user_id"], found["item_id"]) == tuple(pairs.to_pydict().values())
     assert found["known_user"] == [True, False, True, True, False]
     assert found["known_item"] == [True, True, False, True, False]
@@ -120,3 +120,17 @@ def test_a_model_without_ratings_or_atoms_says_so(shop_run, baseline, rated_log)
         shop_run.predict(rated_log)
     with pytest.raises(SeqrecError, match="no dictionary"):
         baseline.atoms()
+
+
+def test_a_trained_user_keeps_their_vector_when_a_fresh_log_has_no_known_item(baseline):
+    fresh = baseline.recommend(log=pa.table({"user": ["u1"], "item": ["new"]}), user="u1", seen="keep")
+    assert fresh == baseline.recommend(user="u1", seen="keep")
+
+
+def test_a_test_part_without_ratings_is_refused_before_training(rated_log, tmp_path):
+    log = rated_log.set_column(
+        2, "rating", pc.if_else(pc.less(rated_log["time"], 700), rated_log["rating"], None)
+    )
+    with pytest.raises(SeqrecError, match="part has none"):
+        seqrec.run(log, tmp_path / "run", model="s2pnm", task="rating")
+    assert not list(tmp_path.iterdir())

@@ -37,8 +37,8 @@ def model_of(changes=None):
 @pytest.mark.parametrize("cells", [10**9, 500], ids=["whole", "in parts"])
 def test_the_loss_and_gradients_equal_the_padded_equations(activation, cells, device, monkeypatch):
     monkeypatch.setattr(s2pnm, "POSTERIOR_CELLS", cells)
-    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)
-    changes = RATING | {"model.activation": activation, "objectives.penalty": None}
+    monkeypatch.setattr(torch.backends.cudnn, "allow_tf32", False)  # for the reference
+    changes = RATING | {"model.activation": activation, "model.gru": 6, "objectives.penalty": None}
     learner = make_learner(ITEMS, changes, Runtime(device), "s2pnm")
     term = learner.backward(one_batch(LISTS, learner, RATINGS), 1)["squared_error"]
     fast = term.total / term.count, gradients(learner)
@@ -90,6 +90,7 @@ def test_the_variants_keep_one_part_each():
     batch, full, dynamic = every_prefix(), model_of(), model_of({"model.variant": "dynm"})
     static = model_of({"model.variant": "stat"})
     assert static.encode(batch).equal(static.users.weight[batch.owners])
+    assert static.window == full.window
     difference = full.encode(batch) - dynamic.encode(batch)
     torch.testing.assert_close(difference[:, :-1], full.users.weight[batch.owners, :-1])
 
@@ -134,20 +135,20 @@ def test_an_epochs_penalty_counts_each_row_once():
     torch.testing.assert_close(learner.backward(one_batch(lists, learner), 1)["penalty"].total, expected)
 
 
-def test_an_event_without_a_rating_is_no_target():
+def test_an_event_without_a_rating_adds_no_error():
     learner = make_learner(ITEMS, RATING, recipe="s2pnm")
     terms = [
         learner.backward(one_batch([items], learner, [ratings]), 1)["squared_error"]
         for items, ratings in [([1, 2], [4, 5]), ([1, 2, 3], [4, 5, math.nan])]
     ]
-    assert terms[0].count == terms[1].count == 2
     torch.testing.assert_close(terms[0].total, terms[1].total)
 
 
 def test_a_step_updates_only_its_own_users():
     learner = make_learner(ITEMS, RATING, recipe="s2pnm")
+    learner.step(one_batch(LISTS, learner), 1)  # momentum would keep these users moving
     before = learner.network.model.users.weight.detach().clone()
-    learner.step(one_batch(LISTS[:3], learner), 1)
+    learner.step(one_batch(LISTS[:3], learner), 2)
     assert (learner.network.model.users.weight != before).any(1).nonzero().flatten().tolist() == [0, 1, 2]
 
 

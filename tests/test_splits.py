@@ -35,6 +35,9 @@ def test_time_is_the_default_and_cuts_everyone_at_the_nearest_times(events):
     validation_from = min(
         distinct[1 : distinct.index(test_from)], key=lambda time: abs(times.index(time) - goal)
     )
+    if 2 * times.index(validation_from) < len(times):
+        assert split["name"] == "leave-one-out"
+        return
     assert (split["name"], split["validation_from"], split["test_from"]) == (
         "time",
         validation_from,
@@ -57,11 +60,13 @@ def test_user_fraction_gives_each_user_three_parts(tmp_path):
     assert ends == {1: (1, 1), 2: (2, 2), 3: (1, 2), 4: (1, 2), 10: (6, 7), 25: (15, 17)}
 
 
-def test_too_few_times_are_refused_with_the_fix(tmp_path):
+@pytest.mark.parametrize("times", [[1, 1, 1, 2, 2], [1, 2, 3, 3, 3]])
+def test_mostly_tied_times_are_not_split_by_time(times, tmp_path, caplog):
+    log = pa.table({"user": ["a"] * 5, "item": list("vwxyz"), "time": times})
     with pytest.raises(SeqrecError, match="--split leave-one-out"):
-        seqrec.prepare(
-            pa.table({"user": ["a"] * 3, "item": list("xyz"), "time": [1, 1, 2]}), tmp_path / "data"
-        )
+        seqrec.prepare(log, tmp_path / "data", split="time")
+    assert seqrec.prepare(log, tmp_path / "data").manifest["split"]["name"] == "leave-one-out"
+    assert "have the same time" in caplog.text
 
 
 @pytest.mark.parametrize(

@@ -58,7 +58,8 @@ def choose_columns(names: Sequence[str], options: LogOptions, source: str) -> di
             raise SeqrecError(f"column {given!r} of {source} is given two roles; give --{role} another")
         chosen[role] = matches[0]
 
-    for role in [role for role in _USUAL_NAMES if role not in chosen]:
+    roles = ID_ROLES if options.ids_only else tuple(_USUAL_NAMES)
+    for role in [role for role in roles if role not in chosen]:
         matches = [position for position in _usual(names, role, options) if position not in chosen.values()]
         if len(matches) > 1:
             raise SeqrecError(
@@ -71,7 +72,7 @@ def choose_columns(names: Sequence[str], options: LogOptions, source: str) -> di
             raise SeqrecError(
                 f"{source} has no {role} column of a usual name. {found}; name it with --{role}"
             )
-    return {role: chosen[role] for role in _USUAL_NAMES if role in chosen}
+    return {role: chosen[role] for role in roles if role in chosen}
 
 
 def _plain(name: str) -> str:

@@ -42,8 +42,8 @@ def read_sequences(log: Log, options: LogOptions) -> Iterator[pa.Table]:
 def read_pairs(log: Log, options: LogOptions) -> pa.Table:
     """`user_id` and `item_id`, in the order of the log's rows."""
     with open_workspace() as work:
-        load_events(log, options, work)
-        return work.db.execute("SELECT user_id, item_id FROM events ORDER BY row").to_arrow_table()
+        load_events(log, options.model_copy(update={"ids_only": True}), work)
+        return work.db.sql("SELECT user_id, item_id FROM events ORDER BY row").to_arrow_table()
 
 
 def load_events(log: Log, options: LogOptions, work: Workspace) -> Source:
@@ -56,12 +56,13 @@ def load_events(log: Log, options: LogOptions, work: Workspace) -> Source:
     if not work.first("SELECT 1 FROM raw LIMIT 1"):
         raise SeqrecError(f"{source.name} has no events, only column names")
     logger.info("Columns: %s", ", ".join(f"{role} = {name!r}" for role, name in source.columns.items()))
-    if "time" not in source.columns:
+    if "time" not in source.columns and not options.ids_only:
         hint = f" If one of {source.unused} holds times, name it with --time." if source.unused else ""
         logger.info("No time column: the order of the rows is the order of events.%s", hint)
     _trim(work, source)
     _check_ids(work, source)
-    _check_anonymous(work, source)
+    if not options.ids_only:
+        _check_anonymous(work, source)
     _parse(work, source)
     work.db.execute("DROP TABLE raw")
     logger.info("Read %s events from %s", f"{work.first('SELECT count(*) FROM events')[0]:,}", source.name)

@@ -18,6 +18,8 @@ class LogOptions(Settings):
     rating: str | None = None
     familiar: dict[str, str] = Field(default_factory=dict)
     """The columns of a model's training log. Where this log has them, they are the usual ones."""
+    ids_only: bool = False
+    """Whether to leave times and ratings unread."""
 
 
 class PrepareOptions(LogOptions):

@@ -20,6 +20,12 @@ from seqrec.data.workspace import Workspace, open_workspace
 from seqrec.errors import SeqrecError
 
 SHARD_EVENTS = 250_000
+_PARTS = {
+    "training": "position < train_end",
+    "validation": "position >= train_end AND position < validation_end",
+    "test": "position >= validation_end",
+    "all": "true",
+}
 
 logger = logging.getLogger("seqrec")
 
@@ -99,9 +105,9 @@ def _build(log: Log, options: PrepareOptions, work: Workspace) -> dict[str, Any]
 
 
 def _rating_scales(work: Workspace) -> dict[str, dict[str, float]]:
-    """The mean, deviation and range of the training part's ratings and of all, where there are any."""
+    """The mean, deviation and range of the ratings in each part that has any."""
     scales = {}
-    for part, condition in {"training": "position < train_end", "all": "true"}.items():
+    for part, condition in _PARTS.items():
         # Summed in order, so that the figures do not depend on how threads divide the rows.
         query = f"""SELECT rating::DOUBLE, count(*) FROM split WHERE {condition} AND isfinite(rating)
                     GROUP BY 1 ORDER BY 1"""

@@ -1,5 +1,6 @@
 """Ways to divide each user's ordered events into training, validation and test."""
 
+import logging
 from typing import Any
 
 from seqrec.data.workspace import Workspace
@@ -17,14 +18,16 @@ _BY_USER = {
 
 def split_events(work: Workspace, name: str | None, timed: bool) -> dict[str, Any]:
     """Create the view `split`, `ordered` with each user's two ends on every event, and describe it."""
-    name = name or ("time" if timed else "leave-one-out")
-    cuts = {}
-    if name == "time":
-        if not timed:
-            raise SeqrecError(
-                "--split time needs a time column; name it with --time, or choose another split"
-            )
-        cuts = _time_cuts(work)
+    if name == "time" and not timed:
+        raise SeqrecError("--split time needs a time column; name it with --time, or choose another split")
+    cuts = _time_cuts(work) if timed and name in (None, "time") else {}
+    if timed and name in (None, "time") and not cuts:
+        problem = "too many events have the same time for a split by time"
+        if name:
+            raise SeqrecError(f"{problem}; use --split leave-one-out")
+        logging.getLogger("seqrec").warning(f"Splitting by leave-one-out: {problem}")
+    name = "time" if cuts else name or "leave-one-out"
+    if cuts:
         work.db.execute(
             """CREATE TABLE ends AS SELECT rank,
                    (count(*) FILTER (timestamp < $validation_from))::INTEGER AS train_end,
@@ -55,7 +58,10 @@ def split_events(work: Workspace, name: str | None, timed: bool) -> dict[str, An
 
 
 def _time_cuts(work: Workspace) -> dict[str, int]:
-    """The times at which validation and test begin. Events of one time always stay together."""
+    """The times at which validation and test begin. Events of one time always stay together.
+
+    Empty if that would leave a part without events, or training with under half of them.
+    """
     work.db.execute(
         """CREATE TABLE times AS
            SELECT timestamp, sum(events) OVER (ORDER BY timestamp) - events AS earlier,
@@ -66,11 +72,7 @@ def _time_cuts(work: Workspace) -> dict[str, int]:
     nearest = """SELECT timestamp, earlier, number FROM times WHERE number BETWEEN ? AND ?
                  ORDER BY abs(earlier - ?), number LIMIT 1"""
     if not (test := work.first(nearest, 3, events, (1 - TEST_SHARE) * events)):
-        raise SeqrecError(
-            "the log has fewer than three distinct times, so it cannot be split by time; "
-            "use --split leave-one-out"
-        )
+        return {}
     test_from, earlier, number = test
-    validation_from, *_ = work.first(nearest, 2, number - 1, earlier - VALIDATION_SHARE * events)
-    work.db.execute("DROP TABLE times")
-    return {"validation_from": validation_from, "test_from": test_from}
+    validation_from, training, _ = work.first(nearest, 2, number - 1, earlier - VALIDATION_SHARE * events)
+    return {"validation_from": validation_from, "test_from": test_from} if 2 * training >= events else {}

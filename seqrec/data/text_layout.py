@@ -66,9 +66,9 @@ def find_layout(lines: list[str], options: LogOptions, source: str, roles: tuple
     usual = {role: str(number) for number, role in enumerate(roles[: len(first)], 1)}
     familiar = options.familiar.values()
     if not given and familiar and all(n.isdecimal() and int(n) <= len(first) for n in familiar):
-        options = LogOptions.parse(options.familiar)
+        options = options.model_copy(update=options.familiar)
     elif given.items() <= usual.items() and len(first) <= len(roles) and _looks_like_event(first, rest):
-        options = LogOptions.parse(usual)
+        options = options.model_copy(update=usual)
     elif not all(role in given for role in ID_ROLES):
         raise SeqrecError(
             f"{start} names no user and item columns. If it is a header, give --user and --item its names; "

@@ -64,13 +64,14 @@ def evaluate_parts(
 
 
 def require_held_out(dataset: Dataset, task: Task) -> None:
-    if task == "rating" and "training" not in dataset.manifest["ratings"]:
-        raise SeqrecError(
-            "the rating task needs ratings, and this log's training part has none; "
-            "name their column with --rating when preparing it, or use --task ranking"
-        )
     if not dataset.manifest["split"]["evaluated_users"]:
         raise SeqrecError(
             "no user has the three events that training, validation and test need; "
             "check that the right column is read as the user (--user)"
         )
+    for part in ("training", "validation", "test") if task == "rating" else ():
+        if part not in dataset.manifest["ratings"]:
+            raise SeqrecError(
+                f"the rating task needs ratings, and this log's {part} part has none; "
+                "name their column with --rating when preparing it, or use --task ranking"
+            )

@@ -7,7 +7,6 @@ import numpy as np
 import torch
 
 from seqrec.data.histories import offsets_of
-from seqrec.errors import SeqrecError
 from seqrec.evaluation.held_out import HeldOut
 from seqrec.serving.ranker import Ranker
 from seqrec.serving.states import ratings_of, states_of
@@ -39,8 +38,6 @@ class RatingMeasure:
         return np.array(sums)
 
     def metrics(self, sums: np.ndarray, users: int) -> dict[str, Any]:
-        if not sums[0, 0].any():
-            raise SeqrecError("the validation or test part has no rated event; choose another --split")
         return {
             scope: _errors(*groups.sum(1))
             | {

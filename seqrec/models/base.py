@@ -57,6 +57,10 @@ class Model(nn.Module):
     def device(self) -> torch.device:
         return self.items.weight.device
 
+    def knows(self, users: np.ndarray) -> np.ndarray:
+        """Whether training has taught the model anything about each user."""
+        return np.zeros(len(users), bool) if self.users is None else self.users(users).any(1).cpu().numpy()
+
     @abstractmethod
     def encode(self, batch: Batch) -> torch.Tensor:
         """The state after each prefix, (N, D). It depends on nothing but that prefix and its user."""

@@ -38,7 +38,8 @@ class RaggedGRU(nn.Module):
                 nn.functional.linear(x, input_weight, input_bias), weight, bias, active
             )
         else:
-            with torch.autocast("cuda", enabled=False):
+            self.cell.flatten_parameters()  # a copy of the model has lost cuDNN's layout
+            with torch.autocast("cuda", enabled=False), torch.backends.cudnn.flags(True, allow_tf32=False):
                 hidden = self.cell(PackedSequence(x.float(), torch.from_numpy(active)))[0].data
         return hidden.index_select(0, upload(places, x.device))
 

@@ -47,7 +47,13 @@ class S2PNMConfig(Settings):
     read_ratings: bool = True
 
     def build(self, facts: Facts) -> Model:
-        return BiasedMF(self.dim, facts) if self.variant == "stat" else S2PNM(self, facts)
+        return StaticS2PNM(self.dim, facts) if self.variant == "stat" else S2PNM(self, facts)
+
+
+class StaticS2PNM(BiasedMF):
+    """u* alone, trained on the same batches of whole histories as the other variants."""
+
+    window = WHOLE_HISTORIES
 
 
 class S2PNM(BiasedMF):
@@ -125,6 +131,10 @@ def causal_attention(queries: torch.Tensor, values: torch.Tensor, lengths: np.nd
 
     Histories within a factor of two in length are padded to one batch; no real event looks at the padding.
     """
+    size = values.shape[1]
+    queries, values = (
+        F.pad(part, (0, -size % 8)) for part in (queries, values)
+    )  # as CUDA's fused kernels need
     starts, classes = offsets_of(lengths)[:-1], np.frexp(lengths)[1]
     places, outputs, cells = np.empty(len(values), np.int64), [], 0
     for rows in (np.flatnonzero(classes == number) for number in np.unique(classes[lengths > 0])):
@@ -138,7 +148,7 @@ def causal_attention(queries: torch.Tensor, values: torch.Tensor, lengths: np.nd
             cells + width * np.arange(len(rows)), lengths[rows]
         )
         cells += len(outputs[-1])
-    return torch.cat(outputs).index_select(0, upload(places, values.device))
+    return torch.cat(outputs).index_select(0, upload(places, values.device))[:, :size]
 
 
 def _with_spare_event(histories: Histories) -> Histories:

@@ -31,11 +31,12 @@ class SquaredError(Objective):
             return {"squared_error": Term(loss, step.targets)}
         assert step.batch.histories.ratings is not None
         ratings = step.batch.histories.ratings[step.batch.ahead(1).events[:, 0]]
+        # An unrated event adds no error but is counted, as the penalty counts it, which keeps their balance.
         rated = ~np.isnan(ratings)
         wanted, counted = upload(
             np.stack([np.nan_to_num(ratings), rated])[:, step.rows], step.device, np.float32
         )
-        return {"squared_error": Term((counted * (wanted - predicted).square()).sum(), int(rated.sum()))}
+        return {"squared_error": Term((counted * (wanted - predicted).square()).sum(), step.targets)}
 
     def _negatives(self, step: Step) -> torch.Tensor:
         items = np.random.default_rng([*step.seed, 1]).integers(

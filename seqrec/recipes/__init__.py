@@ -30,12 +30,12 @@ def load_config(recipe: storage.PathLike, changes: Mapping[str, Any]) -> Config:
     values = _expanded(values, changes.get("task", values.get("task", "ranking")))
     if name != str(recipe):
         values = _merged(values, {"recipe": f"{values['recipe']}+uf", "objectives": {"future": {}}})
-    with suppress(KeyError, TypeError):  # a pretraining stage, if any, has the main model's width
-        values["pretrain"]["model"]["dim"] = changes.get("model.dim", values["model"]["dim"])
     for key, value in changes.items():
         for part in reversed(key.split(".")):
             value = {part: value}
         values = _merged(values, value)
+    with suppress(KeyError, TypeError):  # a pretraining stage, if any, has the main model's width
+        values["pretrain"]["model"]["dim"] = values["model"]["dim"]
     return Config.parse(values)
 
 

@@ -72,7 +72,7 @@ def logged(bundle: Bundle, log: Any, columns: Columns | None, user: str | None) 
     if known < events:
         logger.warning(f"The model was not trained on the items of {events - known:,} of {events:,} events")
     if strangers:
-        logger.warning(f"{strangers:,} user(s) have no known item, and get the most popular items")
+        logger.warning(f"{strangers:,} user(s) have no known item, so their lists follow no history")
 
 
 def pairs(bundle: Bundle, log: Any, columns: Columns | None) -> pa.Table:

@@ -42,5 +42,5 @@ def atom_weights(bundle: Bundle, history: Histories, k: int) -> pa.Table:
 
 def _with_dictionary(bundle: Bundle) -> S2PNM:
     if not isinstance(bundle.ranker.model, S2PNM):
-        raise SeqrecError("this run's model has no dictionary; train one with --model s2pnm")
+        raise SeqrecError("this run's model has no dictionary; only s2pnm has, in its variants full and dynm")
     return bundle.ranker.model

@@ -4,7 +4,6 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.csv
 from pydantic import PositiveInt
 
 from seqrec.data.batch import Batch

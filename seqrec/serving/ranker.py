@@ -27,7 +27,7 @@ class Lists:
 class Ranker:
     model: Model
     counts: np.ndarray
-    """The training events of each item. A prefix without a known item gets the most frequent ones."""
+    """The training events of each item. In ranking, the most frequent go to a wholly unknown user."""
 
     @torch.no_grad()
     def rank(self, batch: Batch, k: int, *seen: Seen) -> list[Lists]:
@@ -35,7 +35,8 @@ class Ranker:
         k = min(k, len(self.counts))
         shape = len(seen), len(batch), k
         scores, items = np.empty(shape, np.float32), np.empty(shape, np.int64)
-        empty = batch.known().lengths == 0
+        empty = (batch.known().lengths == 0) & (self.model.scale is None)
+        empty[empty] = ~self.model.knows(batch.histories.users[batch.owners[empty]])
         if empty.any():
             scores[:, empty], items[:, empty] = (part.numpy() for part in torch.tensor(self.counts).topk(k))
         if not empty.all():
