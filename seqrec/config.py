@@ -32,7 +32,7 @@ class TrainConfig(Settings):
     average: float = Field(0.15, ge=0, le=1)
     precision: Precision = "auto"
     softmax: Literal["auto", "full", "sampled"] = "auto"
-    negatives: PositiveInt = 4096
+    negatives: PositiveInt = 2048
 
     def rate(self, epoch: int) -> float:
         return self.learning_rate * self.decay ** ((epoch - 1) // self.decay_epochs)

@@ -52,6 +52,6 @@ def test_a_sample_estimates_the_softmax_denominator_without_bias():
     rng = np.random.default_rng(0)
     counts = rng.zipf(1.5, 500).clip(max=5000)
     terms = counts**0.8 * rng.random(500)
-    samples = [Sampler(counts, 40).draw((seed,)) for seed in range(2000)]
+    samples = [Sampler(counts, 40).draw((seed,), np.array([3, 3, *range(100, 200)])) for seed in range(2000)]
     corrected = np.mean([(terms[sample.items] * np.exp(sample.log_weights)).sum() for sample in samples])
     assert corrected == pytest.approx(terms.sum(), rel=0.015)

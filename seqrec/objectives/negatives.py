@@ -21,9 +21,12 @@ class Sampler:
         self.mass = np.sqrt(counts)
         self.cumulative = np.cumsum(self.mass)
 
-    def draw(self, seed: tuple[int, ...]) -> Sample:
-        rng = np.random.default_rng(seed)
+    def draw(self, seed: tuple[int, ...], certain: np.ndarray) -> Sample:
+        """The `certain` items count exactly once each, and the draws stand in for all the others."""
         stratum = self.cumulative[-1] / self.size
-        points = (np.arange(self.size) + rng.random(self.size)) * stratum
-        items, times = np.unique(np.searchsorted(self.cumulative[:-1], points), return_counts=True)
-        return Sample(items, np.log(times * stratum / self.mass[items]))
+        points = (np.arange(self.size) + np.random.default_rng(seed).random(self.size)) * stratum
+        drawn = np.searchsorted(self.cumulative[:-1], points)
+        items, places = np.unique(np.concatenate([drawn, certain]), return_inverse=True)
+        weights = np.bincount(places[: self.size], minlength=len(items)) * stratum / self.mass[items]
+        weights[places[self.size :]] = 1
+        return Sample(items, np.log(weights))

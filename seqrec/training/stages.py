@@ -40,7 +40,7 @@ def _conditions(learner: Learner) -> str:
     place = f"on {runtime.world} Ray worker(s)" if runtime.name == "ray" else "in this process"
     parts = [runtime.device.type, "bf16" if learner.dtype == torch.bfloat16 else "fp32"]
     if learner.sampler:
-        parts.append(f"sampled softmax over {learner.sampler.size:,} of {len(items):,} items")
+        parts.append(f"sampled softmax with {learner.sampler.size:,} draws from {len(items):,} items")
     elif objectives.next_item or objectives.future:
         parts.append(f"full softmax over {len(items):,} items")
     if items.sparse:
