@@ -98,7 +98,7 @@ class Bench:
                     with suppress(psutil.Error):
                         peak = max(peak, member.memory_info().rss)
                 with suppress(psutil.TimeoutExpired):
-                    process.wait(0.25)
+                    process.wait(1)
         if process.returncode:
             raise subprocess.SubprocessError(printed.read_text())
         return Measured(time.perf_counter() - started, peak / 1e9, out)

@@ -34,7 +34,8 @@ def upload(array: np.ndarray, device: torch.device, dtype: type = np.int64) -> t
 def keep_freed_memory() -> None:
     """Have glibc reuse the memory of a step's tensors instead of returning it and faulting it in again."""
     if platform.libc_ver()[0] == "glibc":
-        trim_threshold, mmap_threshold = -1, -3  # parameter numbers from malloc.h
+        trim_threshold, top_pad, mmap_threshold = -1, -2, -3  # parameter numbers from malloc.h
         mallopt = ctypes.CDLL(None).mallopt
         mallopt(mmap_threshold, 32 << 20)
         mallopt(trim_threshold, 256 << 20)
+        mallopt(top_pad, 64 << 20)  # for the heaps of other threads, such as the one that Ray trains in

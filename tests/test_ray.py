@@ -1,6 +1,7 @@
 """Training on real Ray workers gives what one process gives."""
 
 import json
+import re
 import shutil
 import subprocess
 import sys
@@ -90,6 +91,7 @@ def test_a_staged_run_resumes_stops_early_and_refits_on_two_workers(rated_log, t
 def test_an_error_in_a_ray_data_task_reaches_the_user_as_one_line(shop, tmp_path):
     damaged = shutil.copytree(shop.path, tmp_path / "data")
     (damaged / "sequences/part-00000.parquet").write_bytes(b"junk")
-    with pytest.raises(seqrec.SeqrecError, match=r"\Acannot read .*prepare the dataset again\Z"):
+    with pytest.raises(seqrec.SeqrecError, match="cannot read") as raised:
         seqrec.train(damaged, tmp_path / "run", settings=QUICK, workers=2)
+    assert re.fullmatch("cannot read .*prepare the dataset again", str(raised.value))
     assert not (tmp_path / "run").exists()

@@ -42,7 +42,7 @@ _PRIVATE_ENVIRONMENT = {
     "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",  # Makes loopback the node's address, on Linux too.
     "GLOO_SOCKET_IFNAME": _LOOPBACK,
     "NCCL_SOCKET_IFNAME": _LOOPBACK,
-    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.1",  # Each report, and the end of a run, waits for a check.
+    "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",  # The end of a run waits for a check, and each takes CPU.
     "RAY_TRAIN_ENABLE_PREEMPTION_WATCHER": "0",
     "RAY_TRAIN_METRICS_ENABLED": "0",
 }

@@ -15,7 +15,7 @@ from seqrec.distributed.cluster import PRIVATE_FOLDER_VARIABLE, connect
 from seqrec.distributed.placement import Placement
 from seqrec.distributed.runtime import RayRuntime
 from seqrec.errors import SeqrecError
-from seqrec.progress import Event
+from seqrec.progress import Advance, Event
 from seqrec.runtime import Runtime
 
 Result = TypeVar("Result")
@@ -85,10 +85,16 @@ def _relayed(listener: Callable[[Event], None]) -> Iterator[Callable[[Event], No
         while (event := queue.get()) is not None:
             listener(event)
 
+    def send(event: Event) -> None:
+        if isinstance(event, Advance):  # mid-epoch, a worker that waits holds up the others
+            queue.actor.put.remote(event)
+        else:
+            queue.put(event)
+
     thread = threading.Thread(target=relay, daemon=True)
     thread.start()
     try:
-        yield queue.put
+        yield send
     finally:
         queue.put(None)
         thread.join()

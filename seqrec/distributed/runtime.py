@@ -36,8 +36,11 @@ class RayRuntime(Runtime):
         DistributedDataParallel._set_params_and_buffers_to_ignore_for_model(module, ignored)
         for table in sparse:
             dist.broadcast(table.detach(), src=0)
-        # DDP refuses a module that leaves it nothing to do.
-        return DistributedDataParallel(module) if len(ignored) < len(list(module.parameters())) else module
+        if len(ignored) == len(
+            list(module.parameters())
+        ):  # DDP refuses a module that leaves it nothing to do
+            return module
+        return DistributedDataParallel(module, gradient_as_bucket_view=True)
 
     def sum(self, tensor: torch.Tensor) -> torch.Tensor:
         total = tensor.to(self.device, copy=True)

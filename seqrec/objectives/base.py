@@ -51,7 +51,9 @@ class Step:
         self.share, self.rows = self.batch.share(self.rank, self.world)
         self.next_items = self.share.histories.items[self.share.ahead(1).events[:, 0]]
         # A history's own items score high, so leaving them to chance would make the sample noisy.
-        self.sample = self.sampler.draw(self.seed, self.batch.inputs().histories.items) if self.sampler else None
+        self.sample = (
+            self.sampler.draw(self.seed, self.batch.inputs().histories.items) if self.sampler else None
+        )
 
     def tensor(self, array: np.ndarray) -> torch.Tensor:
         return upload(array, self.device)

@@ -23,7 +23,7 @@ from seqrec.training.learner import Learner
 from seqrec.training.tally import Tally
 from seqrec.training.validation import Validation
 
-REPORT_SECONDS = 0.5
+REPORT_SECONDS = 1.0
 
 
 @dataclass(frozen=True)
