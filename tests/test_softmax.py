@@ -30,7 +30,10 @@ def both_ways(device, scale=1.0, dtype=torch.float32, queries=150):
 
 
 @pytest.mark.parametrize("scale", [0.1, 1, 8], ids=["flat", "ordinary", "overflowing"])
-def test_the_sweep_equals_the_whole_matrix(device, scale, monkeypatch):
+@pytest.mark.parametrize("threads", [1, 3])
+def test_the_sweep_equals_the_whole_matrix(device, scale, threads, monkeypatch):
+    monkeypatch.setattr(torch, "get_num_threads", lambda: threads)
+    monkeypatch.setattr(softmax, "MIN_BAND", 4)
     monkeypatch.setattr(softmax, "CPU_TILE", 1)
     monkeypatch.setattr(softmax, "GPU_TILE", 1)
     torch.testing.assert_close(*both_ways(device, scale), rtol=1e-4, atol=2e-5 * max(scale, 1) ** 3)

@@ -6,12 +6,14 @@ from dataclasses import dataclass
 from typing import Any
 
 import torch
+from torch.nn import functional as F
 
 LOG2_E = math.log2(math.e)
 CPU_TILE = 800_000
 """Logits held at once by each CPU thread: few enough to stay in cache through the three products."""
 GPU_TILE = 1 << 27
 MIN_TILE_QUERIES = 64
+MIN_BAND = 256
 
 
 @dataclass(frozen=True)
@@ -93,34 +95,39 @@ def _sweep(
     Logits are in base 2, as `exp2` takes half the time of `exp`. Probabilities are never formed:
     the division by the denominator is applied to the (n, D) side of each product.
     """
-    vectors = rivals.vectors.to(dtype)
-    count, size = len(queries), len(vectors)
-    logits = CPU_TILE * torch.get_num_threads() if queries.is_cpu else GPU_TILE
-    room = max(logits // max(size, 1), MIN_TILE_QUERIES)
+    count, size = len(queries), len(rivals.vectors)
+    # One band of rivals for each thread: batched products leave a band with the core whose cache has it.
+    bands = min(torch.get_num_threads(), size // MIN_BAND + 1) if queries.is_cpu else 1
+    padded = size + -size % bands
+    vectors = rivals.vectors if padded == size else F.pad(rivals.vectors, (0, 0, 0, padded - size))
+    vectors = vectors.to(dtype).unflatten(0, (bands, padded // bands))  # (B, C / B, D)
+    room = max((CPU_TILE * bands if queries.is_cpu else GPU_TILE) // max(size, 1), MIN_TILE_QUERIES)
     room -= room % 32
-    buffer = vectors.new_empty(size * min(room, count))
+    buffer = vectors.new_empty(padded * min(room, count))
     scaled, own = (queries * LOG2_E).to(dtype), own * LOG2_E
     weighted = queries * weights[:, None]
     bias = None if rivals.log_weights is None else (rivals.log_weights * LOG2_E).to(dtype)[:, None]
     shift, total = torch.zeros_like(own), torch.empty_like(own)
-    expected, grad = torch.empty_like(scaled), torch.zeros_like(rivals.vectors)
+    expected, grad = torch.empty_like(queries), torch.zeros_like(vectors, dtype=queries.dtype)
     for start in range(0, count, room):
         rows = slice(start, min(start + room, count))
-        tile = buffer[: size * (rows.stop - start)].view(size, -1)  # (C, n)
-        torch.mm(vectors, scaled[rows].T, out=tile)
+        tile = buffer[: padded * (rows.stop - start)].view(padded, -1)  # (C, n)
+        banded = tile.unflatten(0, (bands, -1))
+        torch.bmm(vectors, scaled[rows].T.expand(bands, -1, -1), out=banded)
+        tile[size:] = -torch.inf
         if bias is not None:
-            tile += bias
-        rivals.hide(tile, rows)
+            tile[:size] += bias
+        rivals.hide(tile[:size], rows)
         if shifted:
             largest = torch.maximum(tile.amax(0), own[rows].to(dtype))
             tile -= largest
             shift[rows] = largest
         tile.exp2_()
-        torch.add(tile.sum(0), (own[rows] - shift[rows]).exp2_(), out=total[rows])
-        torch.mm(tile.T, vectors, out=expected[rows])
-        pull = (weighted[rows] / total[rows, None]).to(dtype)
+        total[rows] = banded.sum(1).float().sum(0) + (own[rows] - shift[rows]).exp2_()
+        expected[rows] = (banded.mT @ vectors).float().sum(0)
+        pull = (weighted[rows] / total[rows, None]).to(dtype).expand(bands, -1, -1)
         if dtype == grad.dtype:
-            grad.addmm_(tile, pull)
+            grad.baddbmm_(banded, pull)
         else:
-            grad += tile @ pull
-    return (total.log2() + shift) / LOG2_E, expected / total[:, None], grad
+            grad += banded @ pull
+    return (total.log2() + shift) / LOG2_E, expected / total[:, None], grad.flatten(0, 1)[:size]
