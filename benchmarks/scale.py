@@ -1,30 +1,31 @@
-"""Large catalogues and long logs, with default settings on synthetic data; and what sampling costs."""
+"""Large catalogues and long logs, on synthetic data; and what sampling costs."""
 
 from benchmarks import table
 from benchmarks.bench import Bench
 
 
-def _catalogue(bench: Bench, **shape: int) -> None:
+def _catalogue(bench: Bench, model: str, **shape: int) -> None:
     run = bench.command(
         "run",
         bench.synthetic_log(".parquet", **shape),
         "--set=train.epochs=1",
         "--no-refit",
+        f"--model={model}",
         out=bench.fresh(),
     )
     columns = "Items", "Events", "Users", "Targets/s", "Whole command, s", "Peak memory, GB"
-    table.heading("`seqrec run --no-refit` for one epoch on a synthetic log", *columns)
+    table.heading(f"`seqrec run --no-refit --model {model}` for one epoch on a synthetic log", *columns)
     table.row(
         shape["items"], shape["events"], shape["users"], run.targets_per_second, run.seconds, run.peak_gb
     )
 
 
 def million_items(bench: Bench) -> None:
-    _catalogue(bench, users=5_000, items=1_000_000, events=1_200_000)
+    _catalogue(bench, "ufrec", users=5_000, items=1_000_000, events=1_200_000)
 
 
 def ten_million_items(bench: Bench) -> None:
-    _catalogue(bench, users=1_000, items=10_000_000, events=10_100_000)
+    _catalogue(bench, "sasrec", users=1_000, items=10_000_000, events=10_100_000)
 
 
 def events(bench: Bench) -> None:
