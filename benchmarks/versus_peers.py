@@ -17,7 +17,7 @@ PEERS = {
     "RecBole": ["recbole"],
 }
 PEER_SECONDS = 12
-RACE_EPOCHS = 8
+RACE_EPOCHS = 6
 RACE_RATE = 0.005
 """In a race of minutes RePlay learns much faster at this rate than at its default, 0.001."""
 
