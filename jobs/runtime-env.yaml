@@ -3,7 +3,9 @@
 pip:
   - boto3>=1.35
   - duckdb>=2.0
+  - jinja2>=3.1
   - jsonschema>=4
+  - matplotlib>=3.9
   - numpy>=2.0
   - pyarrow>=21
   - pydantic>=2.9
