@@ -11,7 +11,7 @@ from seqrec.storage.locations import (
     remove,
     resolve,
 )
-from seqrec.storage.manifests import read_json, read_manifest, write_json, write_manifest
+from seqrec.storage.manifests import current, read_json, read_manifest, write_json, write_manifest
 from seqrec.storage.s3 import S3Path
 from seqrec.storage.staging import MANIFEST, is_partial, is_vacant, staged
 
@@ -21,6 +21,7 @@ __all__ = [
     "PathLike",
     "S3Path",
     "check_access",
+    "current",
     "is_partial",
     "is_vacant",
     "listing",

@@ -1,6 +1,7 @@
 """JSON files, and the manifest that marks a folder as whole."""
 
 import json
+import re
 from collections.abc import Mapping
 from typing import Any
 
@@ -9,6 +10,8 @@ from seqrec.storage.locations import Location, check_access
 from seqrec.storage.staging import MANIFEST, staged
 
 FORMAT_VERSION = 1
+PUBLICATION = "publication"
+"""The kind of folder whose manifest names one of the runs inside it as `current`."""
 
 
 def write_json(path: Location, content: Any) -> None:
@@ -43,3 +46,15 @@ def read_manifest(folder: Location, kind: str) -> dict[str, Any]:
             f"but this seqrec reads version {FORMAT_VERSION}; upgrade seqrec"
         )
     return manifest
+
+
+def current(folder: Location) -> Location:
+    """The run that is now published in a folder. Any other folder stands for itself."""
+    check_access(folder)
+    manifest = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
+    if not isinstance(manifest, dict) or manifest.get("kind") != PUBLICATION:
+        return folder
+    name = read_manifest(folder, PUBLICATION).get("current")
+    if not isinstance(name, str) or not re.fullmatch(r"versions/[\w-]+", name):
+        raise SeqrecError(f"{folder / MANIFEST} is damaged (it names no version); restore it")
+    return folder / name
