@@ -22,4 +22,7 @@ class Facts:
     scale: RatingScale | None = None
     """Set for the rating task only."""
     features: dict[str, np.ndarray] = field(default_factory=dict)
-    """What the recipe needs of `text` (items, T), and `attributes` (items, M) with their `fields`."""
+    """What the recipe needs of `text` (items, T), and `attributes` (items, M) with their `fields`.
+
+    For a log with times also `popularity` (items,): the log of each item's recency-weighted count.
+    """

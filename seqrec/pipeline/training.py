@@ -136,7 +136,7 @@ def train_run(
     from seqrec.training.needs import check_inputs
 
     out = lease.folder
-    check_inputs(config, dataset)
+    check_inputs(config, dataset, placement.on_ray)
     record_config(out, config, dataset)
     if is_finished(out):
         if load(out).metrics["refit"] != refit:

@@ -26,6 +26,7 @@ SWEEP = "sweep"
 MODEL = "model"
 HELD_OUT_MODEL = "held-out-model"
 METRICS = "metrics.json"
+SCORES = "scores.parquet"
 
 
 def is_finished(out: Location) -> bool:
@@ -81,7 +82,7 @@ def _holds_other_files(out: Location, names: set[str]) -> bool:
     return not is_finished(out) and bool(
         any(not name.startswith(("stage-", "refit-")) for name in staged)
         or saved - {"weights.safetensors", "items.json", "users.json", storage.MANIFEST}
-        or (METRICS in names and not saved)
+        or (names & {METRICS, SCORES} and not saved)
     )
 
 
@@ -97,7 +98,7 @@ def remove_partial(out: Location) -> None:
 
 def _tidy(out: Location, before: set[str], error: BaseException) -> None:
     remove_partial(out)
-    doomed = {CONFIG, DATASET, CHECKPOINTS, CURVES, MODEL, HELD_OUT_MODEL, METRICS} - before
+    doomed = {CONFIG, DATASET, CHECKPOINTS, CURVES, MODEL, HELD_OUT_MODEL, METRICS, SCORES} - before
     if isinstance(error, Diverged) and not is_finished(out):
         doomed |= {CONFIG, CHECKPOINTS, CURVES}
     elif is_finished(out) or names_in(out / CHECKPOINTS):

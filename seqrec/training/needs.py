@@ -8,7 +8,7 @@ from seqrec.evaluation.evaluator import require_held_out
 from seqrec.training.models import facts_of
 
 
-def check_inputs(config: Config, dataset: Dataset) -> None:
+def check_inputs(config: Config, dataset: Dataset, remote: bool = True) -> None:
     """Called once, on the driver, before any worker or trial starts."""
     require_held_out(dataset, config.task)
     if config.model.sequential and not dataset.targets(first_target=1):
@@ -29,5 +29,5 @@ def check_inputs(config: Config, dataset: Dataset) -> None:
         )
     if config.model.text is not None:
         encode_once(dataset, config.model.text)
-    if config.needs - {"times"}:
+    if remote and config.needs - {"times"}:
         facts_of(config, dataset)  # which finds out whether the training part's items have them
