@@ -158,4 +158,10 @@ def test_titles_stand_beside_the_ids(tmp_path):
     assert {row["item_id"]: row["title"] for row in written} == {"i0": "Zero", "i1": "One", "i2": None}
     assert run.samples(seen="keep")[0][1] == ["i0: Zero", "i1: One", "i2", "i0: Zero"]
     (run.path / "dataset").rename(tmp_path / "moved")
-    assert seqrec.load(run.path).recommend(["i0"]).column_names == ["user_id", "rank", "item_id", "score"]
+    assert seqrec.load(run.path).recommend(["i0"]).column_names == [
+        "user_id",
+        "rank",
+        "item_id",
+        "score",
+        "title",
+    ]

@@ -29,9 +29,11 @@ def evaluate(run: PathLike, dataset: PathLike | None = None) -> dict[str, Any]:
 
     finished = load(run)
     data = finished.dataset if dataset is None else Dataset.open(dataset)
-    bundle = finished.held_out_bundle if data.hash == finished.manifest["dataset_hash"] else finished.bundle
+    bundle = (
+        finished.held_out_bundle if data.hash == finished.manifest.get("dataset_hash") else finished.bundle
+    )
     evaluator.require_held_out(data, "rating" if bundle.description.scale else "ranking")
-    if data.hash != finished.manifest["dataset_hash"]:
+    if data.hash != finished.manifest.get("dataset_hash"):
         logger.warning(
             "These metrics are honest only if the model was not trained on this dataset's held-out events"
         )

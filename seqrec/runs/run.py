@@ -17,7 +17,7 @@ from seqrec.runs import sources
 from seqrec.runs.sources import Columns
 from seqrec.runs.titles import Titles
 from seqrec.serving.atoms import atom_items, atom_weights
-from seqrec.serving.bundle import Bundle
+from seqrec.serving.bundle import FILES, Bundle
 from seqrec.serving.lists import ListOptions, Users, list_tables
 from seqrec.serving.output import write_tables
 from seqrec.serving.predictions import predict_ratings
@@ -34,19 +34,33 @@ class Run:
     @classmethod
     def open(cls, path: storage.PathLike) -> Self:
         folder = storage.resolve(path)
-        return cls(folder, storage.read_manifest(folder, "run"))
+        storage.check_access(folder)
+        bare = any((folder / name).exists() for name in FILES - {storage.MANIFEST})
+        return cls(
+            folder,
+            storage.read_manifest(folder, "model" if bare and not (folder / MODEL).exists() else "run"),
+        )
+
+    @property
+    def model_folder(self) -> Location:
+        return self.path if self.manifest["kind"] == "model" else self.path / MODEL
+
+    def _require_run(self, lacking: str) -> None:
+        if self.manifest["kind"] == "model":
+            raise SeqrecError(f"{self.path} holds a model alone, without {lacking}, or open the whole run")
 
     def __fspath__(self) -> str:
         return str(self.path)
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
+        self._require_run("metrics; evaluate it on a dataset")
         return storage.read_json(self.path / "metrics.json")
 
     @cached_property
     def bundle(self) -> Bundle:
         """The model that is served."""
-        return Bundle.load(self.path / MODEL, default_device())
+        return Bundle.load(self.model_folder, default_device())
 
     @cached_property
     def held_out_bundle(self) -> Bundle:
@@ -60,6 +74,7 @@ class Run:
     @cached_property
     def dataset(self) -> Dataset:
         """The dataset that the run was trained on."""
+        self._require_run("its dataset; give --history or --log (to evaluate, a dataset)")
         folder = storage.resolve(self.manifest["dataset"], self.path)
         fix = "put it back, or repeat the `seqrec train` command with its new path"
         if not folder.exists():
@@ -71,11 +86,7 @@ class Run:
 
     @cached_property
     def titles(self) -> Titles:
-        """There are none once the dataset is gone, as lists for a history or a log do not need it."""
-        try:
-            return Titles.of(self.dataset)
-        except SeqrecError:
-            return Titles()
+        return Titles(self.bundle.item_ids, self.bundle.catalogue.titles)
 
     def recommend(self, history: Sequence[str] | None = None, **options: Any) -> pa.Table:
         """`user_id`, `rank`, `item_id`, `score` and any `title`, as one table. See `lists`."""

@@ -1,26 +1,15 @@
 """Items' titles beside their ids, for a run whose dataset was prepared with `--items`."""
 
 from dataclasses import dataclass
-from typing import Self
 
 import pyarrow as pa
 import pyarrow.compute as pc
-
-from seqrec.data.dataset import Dataset
 
 
 @dataclass(frozen=True)
 class Titles:
     ids: pa.ChunkedArray | None = None
     titles: pa.ChunkedArray | None = None
-
-    @classmethod
-    def of(cls, dataset: Dataset) -> Self:
-        return (
-            cls(dataset.item_ids(), dataset.item_column("title"))
-            if "title" in dataset.item_columns
-            else cls()
-        )
 
     def beside(self, table: pa.Table) -> pa.Table:
         """The table with the `title` of its `item_id` as a last column; unchanged if there are no titles."""

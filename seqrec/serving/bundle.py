@@ -1,15 +1,15 @@
-"""A trained model with its ids: safetensors and JSON, so loading it runs no code."""
+"""A trained model with all that serving needs: safetensors and JSON, so loading it runs no code."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Self, TypeAlias
+from typing import Any, Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 import torch
-from safetensors import SafetensorError
+from pydantic import Field
 from safetensors.torch import load_file
 
 from seqrec import storage
@@ -17,11 +17,15 @@ from seqrec.data.facts import Facts, RatingScale
 from seqrec.data.histories import UNKNOWN
 from seqrec.errors import SeqrecError
 from seqrec.models.config import AnyModel
+from seqrec.serving.catalogue import Catalogue
 from seqrec.serving.ranker import Ranker, Seen
+from seqrec.serving.sealed import seal, unsealed
 from seqrec.settings import Settings
 from seqrec.storage import Location
 from seqrec.tensors import save_tensors
 
+WEIGHTS, ITEMS, DETAILS, USERS = "weights.safetensors", "items.json", "details.json", "users.json"
+FILES = frozenset({WEIGHTS, ITEMS, DETAILS, USERS, storage.MANIFEST})
 COUNTS = "item_counts"
 FEATURE = "item_feature."
 Ids: TypeAlias = pa.Array | pa.ChunkedArray
@@ -34,17 +38,29 @@ class Description(Settings):
     """Those of the training log."""
     seen: Seen
     """Whether lists offer the items already in a history, unless the caller says."""
+    filters: dict[str, Any] = Field(default_factory=dict)
+    """The options of `prepare` that shaped the training histories, and so shape those of a fresh log."""
+    integer_ids: list[str] = Field(default_factory=list)
+    """Of "user" and "item", those whose ids are integers in a data frame."""
 
 
 @dataclass(frozen=True)
 class Bundle:
     description: Description
     ranker: Ranker
-    item_ids: Ids
+    catalogue: Catalogue
     user_ids: list[str]
     """Empty for a model without a user table."""
-    features: dict[str, np.ndarray] = field(default_factory=dict)
-    """Those of the `Facts` that the model was built from."""
+    checksum: str = ""
+    """Of all the files that it was loaded from."""
+
+    @property
+    def item_ids(self) -> pa.Array:
+        return self.catalogue.ids
+
+    @property
+    def features(self) -> dict[str, np.ndarray]:
+        return self.ranker.features
 
     def require_times(self, present: bool, source: str) -> None:
         if "times" in self.description.model.needs and not present:
@@ -66,33 +82,26 @@ class Bundle:
     def save(self, folder: Location) -> None:
         weights = self.ranker.model.state_dict() | {COUNTS: torch.tensor(self.ranker.counts)}
         weights |= {FEATURE + name: torch.from_numpy(array) for name, array in self.features.items()}
+        texts = {ITEMS: self.item_ids.to_pylist(), DETAILS: self.catalogue.details(), USERS: self.user_ids}
         with storage.staged(folder) as scratch:
             scratch.mkdir()
-            save_tensors(weights, scratch / "weights.safetensors")
-            for name, ids in {"items": self.item_ids.to_pylist(), "users": self.user_ids}.items():
-                (scratch / f"{name}.json").write_text(json.dumps(ids), encoding="utf-8")
-            storage.write_manifest(scratch, "model", {"description": self.description.model_dump()})
+            save_tensors(weights, scratch / WEIGHTS)
+            for name, content in texts.items():
+                (scratch / name).write_text(json.dumps(content), encoding="utf-8")
+            seal(scratch, "model", {"description": self.description.model_dump()})
             storage.remove(folder)
 
     @classmethod
     def load(cls, folder: Location, device: torch.device) -> Self:
-        manifest = storage.read_manifest(folder, "model")
-        try:
+        with unsealed(folder, "model") as (manifest, files):
             description = Description.parse(manifest["description"])
-            item_ids = pa.array(storage.read_json(folder / "items.json"), pa.string())
-            user_ids = storage.read_json(folder / "users.json")
-            with storage.local_copy(folder / "weights.safetensors") as file:
-                weights = load_file(file)
+            item_ids, details, user_ids = (storage.read_json(files[name]) for name in (ITEMS, DETAILS, USERS))
+            catalogue, weights = Catalogue.from_lists(item_ids, details), load_file(files[WEIGHTS])
             counts = weights.pop(COUNTS).numpy().copy()
             stored = [name for name in weights if name.startswith(FEATURE)]
             features = {name.removeprefix(FEATURE): weights.pop(name).numpy().copy() for name in stored}
-            if len(counts) != len(item_ids):
-                raise ValueError(f"it has {len(item_ids)} ids for {len(counts)} items")
             with torch.random.fork_rng(devices=[]):  # the caller's random numbers are not ours to use up
                 model = description.model.assemble(Facts(counts, len(user_ids), description.scale, features))
             model.load_state_dict(weights)
-        except (OSError, LookupError, TypeError, ValueError, RuntimeError, SafetensorError) as error:
-            raise SeqrecError(
-                f"the model in {folder} is damaged ({error}); restore it or train again"
-            ) from None
-        return cls(description, Ranker(model.to(device), counts), item_ids, user_ids, features)
+        ranker = Ranker(model.to(device).eval(), counts, features)
+        return cls(description, ranker, catalogue, user_ids, manifest["checksum"])

@@ -1,6 +1,6 @@
 """Histories to ranked items. Evaluation and recommendation both rank here, so they cannot disagree."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -14,6 +14,7 @@ from seqrec.serving.states import states_of
 from seqrec.serving.top_k import top_k
 
 Seen = Literal["keep", "drop"]
+POPULARITY = "popularity"
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,14 @@ class Lists:
 class Ranker:
     model: Model
     counts: np.ndarray
-    """The training events of each item. In ranking, the most frequent go to a wholly unknown user."""
+    """The training events of each item."""
+    features: dict[str, np.ndarray] = field(default_factory=dict)
+    """Those of the `Facts` that the model was built from."""
+
+    @property
+    def popularity(self) -> np.ndarray:
+        """The scores for a wholly unknown user. Recent events count for more, if the log has times."""
+        return self.features.get(POPULARITY, self.counts).astype(np.float32)
 
     @torch.no_grad()
     def rank(self, batch: Batch, k: int, *seen: Seen) -> list[Lists]:
@@ -39,7 +47,9 @@ class Ranker:
         empty = (batch.lengths == 0) & (self.model.scale is None)
         empty[empty] = ~self.model.knows(batch.histories.users[batch.owners[empty]])
         if empty.any():
-            scores[:, empty], items[:, empty] = (part.numpy() for part in torch.tensor(self.counts).topk(k))
+            scores[:, empty], items[:, empty] = (
+                part.numpy() for part in torch.tensor(self.popularity).topk(k)
+            )
         if not empty.all():
             batch = batch.take(~empty)
             exclusions = [batch if way == "drop" else None for way in seen]

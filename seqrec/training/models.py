@@ -11,14 +11,21 @@ from seqrec.data.item_attributes import attribute_arrays
 from seqrec.data.item_text import text_vectors
 from seqrec.data.shards import read_training
 from seqrec.models.base import Training
+from seqrec.models.recent_popular import RecentPopular
 from seqrec.registry import Need
 from seqrec.serving.bundle import Bundle, Description
-from seqrec.serving.ranker import Ranker, Seen
+from seqrec.serving.catalogue import Catalogue
+from seqrec.serving.ranker import POPULARITY, Ranker, Seen
 
 
 def facts_of(config: Config, dataset: Dataset, held_out_too: bool = False) -> Facts:
     facts = dataset.facts(config.task == "rating", held_out_too)
-    return replace(facts, features=_features(config, config.needs, dataset, len(facts.counts)))
+    features = _features(config, config.needs, dataset, len(facts.counts))
+    if "time" in dataset.manifest["columns"]:
+        recent = RecentPopular(None, facts)
+        recent.prime(training_of(dataset, held_out_too))
+        features[POPULARITY] = recent.items.weight[:, 0].numpy()
+    return replace(facts, features=features)
 
 
 def training_of(dataset: Dataset, held_out_too: bool = False) -> Training:
@@ -34,9 +41,16 @@ def _features(config: Config, needs: set[Need], dataset: Dataset, items: int) ->
 
 def bundle_of(config: Config, dataset: Dataset, ranker: Ranker, seen: Seen) -> Bundle:
     description = Description(
-        model=config.model, scale=ranker.model.scale, columns=dataset.manifest["columns"], seen=seen
+        model=config.model,
+        scale=ranker.model.scale,
+        columns=dataset.manifest["columns"],
+        seen=seen,
+        filters=dataset.manifest.get("filters", {}),
+        integer_ids=dataset.manifest.get("integer_ids", []),
     )
     user_ids = [] if ranker.model.users is None else dataset.user_ids().to_pylist()
     items = len(ranker.counts)
-    features = _features(config, config.model.needs, dataset, items)
-    return Bundle(description, ranker, dataset.item_ids()[:items], user_ids, features)
+    features = ranker.features or _features(config, config.model.needs, dataset, items)
+    if "attributes" not in config.model.needs:  # an objective's, which is not served
+        features = {name: array for name, array in features.items() if name not in ("attributes", "fields")}
+    return Bundle(description, replace(ranker, features=features), Catalogue.of(dataset, items), user_ids)

@@ -1,0 +1,59 @@
+"""The items that a model can offer: their ids, and any titles and attributes."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqrec.data.dataset import Dataset
+
+DETAILS = {"title": pa.string(), "attributes": pa.list_(pa.string())}
+
+
+@dataclass(frozen=True)
+class Catalogue:
+    """Each array is in the order of the model's item indices."""
+
+    ids: pa.Array
+    titles: pa.Array | None = None
+    attributes: pa.Array | None = None
+    """Lists of tokens such as `genres=Comedy`."""
+
+    @classmethod
+    def of(cls, dataset: Dataset, items: int) -> Self:
+        """The dataset's first `items`."""
+        details = (
+            dataset.item_column(name)[:items].combine_chunks() if name in dataset.item_columns else None
+            for name in DETAILS
+        )
+        return cls(dataset.item_ids()[:items].combine_chunks(), *details)
+
+    @classmethod
+    def from_lists(cls, ids: list[str], details: dict[str, list[Any]]) -> Self:
+        arrays = (
+            pa.array(details[name], kind) if name in details else None for name, kind in DETAILS.items()
+        )
+        return cls(pa.array(ids, pa.string()), *arrays)
+
+    def details(self) -> dict[str, list[Any]]:
+        arrays = zip(DETAILS, (self.titles, self.attributes), strict=True)
+        return {name: array.to_pylist() for name, array in arrays if array is not None}
+
+    @cached_property
+    def index_of(self) -> dict[str, int]:
+        """For a few ids at a time, for which Arrow would hash the whole catalogue on each call."""
+        return {item: index for index, item in enumerate(self.ids.to_pylist())}
+
+    @cached_property
+    def tokens(self) -> tuple[list[str], np.ndarray, np.ndarray]:
+        """The distinct attributes; and for each use of one, its number among them and its item."""
+        assert self.attributes is not None
+        uses = self.attributes.flatten().dictionary_encode()
+        owners = pc.list_parent_indices(self.attributes).to_numpy()
+        return uses.dictionary.to_pylist(), uses.indices.to_numpy(), owners
+
+    def title_column(self, items: np.ndarray | pa.Array) -> dict[str, pa.Array]:
+        return {} if self.titles is None else {"title": self.titles.take(items)}
