@@ -3,6 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -128,6 +129,29 @@ class Model(nn.Module):
         queries, vectors, levels = self.queries(states), self.vectors(items), self.levels(states)
         scores = queries @ vectors[0].T if len(items) == 1 else (queries[:, None] * vectors).sum(2)
         return scores if levels is None else scores + levels[:, None]
+
+
+class Events(NamedTuple):
+    """One history of T events, 0 < T <= `window`, as tensors."""
+
+    vectors: torch.Tensor  # (T, E) from `embed`
+    times: torch.Tensor  # (T,) in microseconds
+    ratings: torch.Tensor  # (T,), NaN for an event without one
+    asked: torch.Tensor  # (1,) the query time
+    user: torch.Tensor  # (1, U) from `users`
+    started: torch.Tensor  # (1,) False if the history is empty, and its one event a stand-in
+
+
+class Exportable(Model):
+    """A model whose arithmetic for one history needs torch alone, so that it can be traced to ONNX."""
+
+    def embed(self, items: np.ndarray | slice) -> torch.Tensor:
+        """What the network reads of each item. An export holds it as a table."""
+        return self.items(items)
+
+    @abstractmethod
+    def encode_one(self, events: Events) -> torch.Tensor:
+        """(1, D): what `encode` gives for the whole history, by the same code."""
 
 
 class PairModel(Model):

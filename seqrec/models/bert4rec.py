@@ -9,13 +9,14 @@ import numpy as np
 import torch
 from pydantic import Field
 from torch import nn
+from torch.nn import functional as F
 
 from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.data.histories import UNKNOWN, Histories
 from seqrec.models.attention import linear
-from seqrec.models.base import Model, Table, with_one
-from seqrec.models.grid import Grid
+from seqrec.models.base import Events, Model, Table, with_one
+from seqrec.models.grid import Cells
 from seqrec.models.transformer import Block, BlocksConfig, Transformer
 
 
@@ -54,8 +55,12 @@ class Bidirectional(Transformer):
         """The state at each prefix's last event, in the light of its whole history."""
         return super().encode(batch)
 
-    def context(self, grid: Grid) -> torch.Tensor:
-        return grid.mask(self.device, causal=False)
+    def encode_one(self, events: Events) -> torch.Tensor:
+        vectors, times = F.pad(events.vectors, (0, 0, 0, 1)), F.pad(events.times, (0, 1))
+        return super().encode_one(events._replace(vectors=vectors, times=times))
+
+    def context(self, cells: Cells) -> torch.Tensor:
+        return cells.mask(causal=False)
 
 
 class BERT4Rec(Bidirectional):
@@ -67,8 +72,8 @@ class BERT4Rec(Bidirectional):
         # Started at zero, popularity would be learned by the item vectors, and drown all else in them.
         self.biases = Table(torch.tensor(np.log(facts.counts / facts.counts.mean())).float()[:, None])
 
-    def read(self, batch: Batch) -> torch.Tensor:
-        return self.head(super().read(batch))
+    def states(self, vectors: torch.Tensor, cells: Cells) -> torch.Tensor:
+        return self.head(super().states(vectors, cells))
 
     def queries(self, states: torch.Tensor) -> torch.Tensor:
         return with_one(states)

@@ -13,10 +13,9 @@ from torch import nn
 
 from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
-from seqrec.devices import upload
 from seqrec.models.attention import at
 from seqrec.models.base import Model
-from seqrec.models.grid import Grid
+from seqrec.models.grid import Cells
 from seqrec.models.transformer import Block, BlocksConfig, Transformer
 
 Context = tuple[torch.Tensor, torch.Tensor]
@@ -37,17 +36,18 @@ class BSARecConfig(BlocksConfig):
 class BSARec(Transformer):
     one_pass = False
     from_end = True
+    kernel: torch.Tensor
 
     def __init__(self, config: BSARecConfig, facts: Facts) -> None:
         super().__init__(config, facts, lambda: FilterBlock(config))
-        self.kernel = np.fft.irfft(np.ones(config.cutoff // 2 + 1), config.max_len)
+        kernel = np.fft.irfft(np.ones(config.cutoff // 2 + 1), config.max_len)
+        self.register_buffer("kernel", torch.from_numpy(kernel).float(), persistent=False)
 
     def encode(self, batch: Batch) -> torch.Tensor:
         return super().encode(Batch.whole(batch.prefixes()))
 
-    def context(self, grid: Grid) -> Context:
-        low_pass = upload(self.kernel[grid.distances], self.device, np.float32)
-        return grid.mask(self.device), low_pass * grid.visible(self.device, causal=False)[:, 0]
+    def context(self, cells: Cells) -> Context:
+        return cells.mask(), self.kernel[cells.distances] * cells.visible(causal=False)[:, 0]
 
 
 class FilterBlock(Block):

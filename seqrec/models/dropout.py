@@ -18,7 +18,9 @@ class Dropout(nn.Module):
         return self.threshold / 256 if self.training else 0.0
 
     def forward(self, x: torch.Tensor) -> torch.Tensor:
-        if not self.rate or not x.is_cpu:
+        if not self.rate:
+            return x
+        if not x.is_cpu:
             return F.dropout(x, self.rate)
         words = torch.empty(-(-x.numel() // 8), dtype=torch.int64).random_(-(2**63), None)
         draws = words.view(torch.uint8)[: x.numel()].view(x.shape).to(x.dtype)

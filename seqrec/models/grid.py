@@ -9,6 +9,44 @@ import torch
 from seqrec.data.batch import Batch
 from seqrec.data.histories import ranges
 from seqrec.devices import upload
+from seqrec.models.base import Events
+
+
+@dataclass(frozen=True)
+class Cells:
+    """What a network needs to know of a grid, as tensors."""
+
+    positions: torch.Tensor  # (R, W) counted from each history's first event
+    remaining: torch.Tensor  # (R, W) how many events of its history follow each cell
+    times: torch.Tensor  # (R, W) in microseconds; 0 in a log without times
+    asked: torch.Tensor  # (R, W) the time of the event to be predicted after each cell
+    outputs: torch.Tensor  # (N,) the cell of each prefix's last event
+
+    @classmethod
+    def row(cls, events: Events) -> Self:
+        """A grid of one history, whose last state is wanted."""
+        positions = torch.arange(events.vectors.shape[0])[None]
+        last = positions[0, -1:]
+        asked = torch.cat([events.times, events.asked])[None, 1:]
+        return cls(positions, last - positions, events.times[None], asked, last)
+
+    @property
+    def distances(self) -> torch.Tensor:
+        """(W, W) between the columns."""
+        return self._behind().abs()
+
+    def visible(self, causal: bool = True) -> torch.Tensor:
+        """(R, 1, W, W): a cell sees itself and its history's earlier cells, or if not causal all."""
+        behind, ahead = self._behind(), 0 if causal else self.remaining[:, None, :, None]
+        return (behind >= -ahead) & (behind <= self.positions[:, None, :, None])
+
+    def mask(self, causal: bool = True) -> torch.Tensor:
+        """`visible`, to be added to attention's logits."""
+        return torch.where(self.visible(causal), 0.0, -torch.inf)
+
+    def _behind(self) -> torch.Tensor:
+        columns = torch.arange(self.positions.shape[1], device=self.positions.device)
+        return columns[:, None] - columns
 
 
 @dataclass(frozen=True)
@@ -35,34 +73,16 @@ class Grid:
         items.flat[cells], positions.flat[cells] = batch.histories.items, ranges(0, lengths)
         return cls(batch, cells, items, positions, first_cells[batch.owners] + batch.lengths - 1)
 
-    def spread(self, values: np.ndarray) -> np.ndarray:
-        """(R, W) from a value for each event."""
-        spread = np.zeros_like(self.items)
-        spread.flat[self.cells] = values
-        return spread
-
-    @property
-    def remaining(self) -> np.ndarray:
-        """(R, W): how many events of its history follow each cell."""
-        lengths = self.batch.histories.lengths
-        return self.spread(np.repeat(lengths - 1, lengths) - ranges(0, lengths))
-
-    @property
-    def distances(self) -> np.ndarray:
-        """(W, W) between the columns."""
-        columns = np.arange(self.items.shape[1])
-        return abs(columns[:, None] - columns)
-
-    def visible(self, device: torch.device, causal: bool = True) -> torch.Tensor:
-        """(R, 1, W, W): a cell sees itself and its history's earlier cells, or if not causal all."""
-        columns = torch.arange(self.items.shape[1], device=device)
-        behind = columns[:, None] - columns
-        ahead = 0 if causal else upload(self.remaining, device)[:, None, :, None]
-        return (behind >= -ahead) & (behind <= upload(self.positions, device)[:, None, :, None])
-
-    def mask(self, device: torch.device, causal: bool = True) -> torch.Tensor:
-        """`visible`, to be added to attention's logits."""
-        return torch.where(self.visible(device, causal), 0.0, -torch.inf)
+    def upload(self, device: torch.device) -> Cells:
+        batch, lengths, times = self.batch, self.batch.histories.lengths, self.batch.histories.times
+        asked = np.roll(times, -1)
+        if len(times):
+            asked[batch.ends - 1] = times[batch.ends - 1] if batch.query_times is None else batch.query_times
+        planes = np.zeros((4, self.items.size), np.int64)
+        planes[0] = self.positions.ravel()
+        planes[1:, self.cells] = np.repeat(lengths - 1, lengths) - planes[0, self.cells], times, asked
+        positions, remaining, then, now = upload(planes.reshape(4, *self.items.shape), device)
+        return Cells(positions, remaining, then, now, upload(self.outputs, device))
 
 
 def _place(lengths: np.ndarray, width: int) -> tuple[np.ndarray, int]:

@@ -43,6 +43,21 @@ class RaggedGRU(nn.Module):
                 hidden = self.cell(PackedSequence(x.float(), torch.from_numpy(active)))[0].data
         return hidden.index_select(0, upload(places, x.device))
 
+    def one(self, x: torch.Tensor) -> torch.Tensor:
+        """`forward` for a single history, as ONNX's own GRU operator. Only an export can run it."""
+        width = self.cell.hidden_size
+        gates = [1, 0, 2]  # ONNX has the update gate before the reset gate
+        input_weight, weight, *biases = (
+            part.unflatten(0, (3, -1))[gates].flatten(0, 1)[None] for part in self.cell.parameters()
+        )
+        return torch.onnx.ops.symbolic(
+            "GRU",
+            [x[:, None], input_weight, weight, torch.cat(biases, 1)],
+            {"hidden_size": width, "linear_before_reset": 1},
+            dtype=x.dtype,
+            shape=[x.shape[0], 1, 1, width],
+        )[:, 0, 0]
+
 
 def with_spare_event(histories: Histories) -> Histories:
     """Never without an event, so that every parameter has a gradient on a worker with nothing to do."""

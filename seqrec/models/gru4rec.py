@@ -9,7 +9,7 @@ from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.devices import upload
 from seqrec.models.attention import normal
-from seqrec.models.base import Model, Table
+from seqrec.models.base import Events, Exportable, Model, Table
 from seqrec.models.config import ModelConfig
 from seqrec.models.dropout import Dropout
 from seqrec.models.gru import RaggedGRU, with_spare_event
@@ -26,7 +26,7 @@ class GRU4RecConfig(ModelConfig):
         return GRU4Rec(self, facts)
 
 
-class GRU4Rec(Model):
+class GRU4Rec(Exportable):
     def __init__(self, config: GRU4RecConfig, facts: Facts) -> None:
         super().__init__()
         self.window = config.max_len
@@ -37,5 +37,8 @@ class GRU4Rec(Model):
 
     def encode(self, batch: Batch) -> torch.Tensor:
         histories = with_spare_event(batch.histories)
-        hidden = self.gru(self.dropout(self.items(histories.items)), histories.lengths)
+        hidden = self.gru(self.dropout(self.embed(histories.items)), histories.lengths)
         return self.output(self.dropout(hidden.index_select(0, upload(batch.ends - 1, self.device))))
+
+    def encode_one(self, events: Events) -> torch.Tensor:
+        return self.output(self.gru.one(events.vectors)[-1:])

@@ -11,15 +11,13 @@ from pydantic import PositiveFloat
 from torch import nn
 from torch.nn import functional as F
 
-from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.data.histories import SECOND
-from seqrec.devices import upload
 from seqrec.models.attention import at, linear, normal
 from seqrec.models.base import Model
 from seqrec.models.config import TimedConfig
 from seqrec.models.dropout import Dropout
-from seqrec.models.grid import Grid
+from seqrec.models.grid import Cells
 from seqrec.models.transformer import StackConfig, Transformer
 
 BUCKETS, BUCKET_WIDTH = 129, 0.301
@@ -45,22 +43,15 @@ class HSTU(Transformer):
         # In training the next event's time is the query time. Elsewhere that event may have been dropped.
         self.one_pass = not self.reads_query_time
 
-    def inputs(self, grid: Grid) -> torch.Tensor:
-        return self.placed(self.items(grid.items) * self.config.dim**0.5, grid)
+    def inputs(self, vectors: torch.Tensor, cells: Cells) -> torch.Tensor:
+        return self.placed(vectors * self.config.dim**0.5, cells)
 
-    def context(self, grid: Grid) -> Context:
-        times = self.config.event_times(grid.batch.histories)
-        asked = self._asked(grid.batch, times) if self.reads_query_time else times
-        then, now = (upload(grid.spread(part // SECOND), self.device) for part in (times, asked))
+    def context(self, cells: Cells) -> Context:
+        then = torch.zeros_like(cells.positions) if self.config.times == "none" else cells.times // SECOND
+        now = cells.asked // SECOND if self.reads_query_time else then
         elapsed = (now[:, :, None] - then[:, None]).clamp(min=1).float()
         buckets = (elapsed.log() / BUCKET_WIDTH).long().clamp(max=BUCKETS - 1)
-        return grid.visible(self.device), upload(grid.distances, self.device), buckets
-
-    def _asked(self, batch: Batch, times: np.ndarray) -> np.ndarray:
-        """For each event, the time of the one to be predicted after it."""
-        asked = np.roll(times, -1)
-        asked[batch.ends - 1] = self.config.query_times(batch)
-        return asked
+        return cells.visible(), cells.distances, buckets
 
     def queries(self, states: torch.Tensor) -> torch.Tensor:
         return F.normalize(states, dim=-1, eps=1e-6) / self.config.temperature

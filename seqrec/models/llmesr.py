@@ -10,12 +10,10 @@ import numpy as np
 import torch
 from torch import nn
 
-from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
-from seqrec.devices import upload
 from seqrec.models.attention import INIT_STD, Attention
 from seqrec.models.base import Model
-from seqrec.models.grid import Grid
+from seqrec.models.grid import Cells
 from seqrec.models.text import TextProjection
 from seqrec.models.transformer import Block, BlocksConfig, Transformer
 
@@ -43,16 +41,18 @@ class LLMESR(Transformer):
         scaled = components * (INIT_STD / components.std().clamp(min=1e-9))
         self.items.weight.detach()[:, : scaled.shape[1]] = scaled
 
-    def encode(self, batch: Batch) -> torch.Tensor:
-        grid = Grid.pack(batch)
-        mask = grid.mask(self.device)
-        views = [self.placed(table(grid.items), grid) for table in (self.items, self.semantic)]
+    def embed(self, items: np.ndarray | slice) -> torch.Tensor:
+        return self.vectors(items)
+
+    def states(self, vectors: torch.Tensor, cells: Cells) -> torch.Tensor:
+        mask = cells.mask()
+        views = [self.placed(view, cells) for view in vectors.chunk(2, 2)]
         x = torch.cat(
             [cross(*pair, mask) for cross, pair in zip(self.crossings, (views, views[::-1]), strict=True)]
         )
         x = x + torch.cat(views) if self.residual else x  # (2R, W, D)
-        outputs = upload((grid.outputs[:, None] + [0, grid.items.size]).ravel(), self.device)
-        return self.transform(x, mask.repeat(2, 1, 1, 1), outputs).view(len(batch), 2 * x.shape[2])
+        outputs = torch.stack([cells.outputs, cells.outputs + cells.positions.numel()], 1).flatten()
+        return self.transform(x, mask.repeat(2, 1, 1, 1), outputs).view(-1, 2 * x.shape[2])
 
     def vectors(self, items: np.ndarray | slice) -> torch.Tensor:
         return torch.cat([self.items(items), self.semantic(items)], -1)

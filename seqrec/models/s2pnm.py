@@ -24,7 +24,7 @@ from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.data.histories import Histories, offsets_of, ranges
 from seqrec.devices import upload
-from seqrec.models.base import WHOLE_HISTORIES, Model
+from seqrec.models.base import WHOLE_HISTORIES, Events, Exportable, Model
 from seqrec.models.biased_mf import BiasedMF, FactorConfig
 from seqrec.models.dropout import Dropout
 from seqrec.models.gru import RaggedGRU, with_spare_event
@@ -48,13 +48,16 @@ class S2PNMConfig(FactorConfig):
         return StaticS2PNM(self.dim, facts) if self.variant == "stat" else S2PNM(self, facts)
 
 
-class StaticS2PNM(BiasedMF):
+class StaticS2PNM(BiasedMF, Exportable):
     """u* alone, trained on the same batches of whole histories as the other variants."""
 
     window = WHOLE_HISTORIES
 
+    def encode_one(self, events: Events) -> torch.Tensor:
+        return events.user
 
-class S2PNM(BiasedMF):
+
+class S2PNM(BiasedMF, Exportable):
     window = WHOLE_HISTORIES
 
     def __init__(self, config: S2PNMConfig, facts: Facts) -> None:
@@ -69,9 +72,7 @@ class S2PNM(BiasedMF):
         self.dictionary = _glorot(config.atoms, config.dim + 1)
 
     def encode(self, batch: Batch) -> torch.Tensor:
-        static = super().encode(batch)
-        if self.config.variant == "dynm":
-            static = F.pad(static[:, -1:], (self.config.dim, 0))
+        static = self._static(super().encode(batch))
         parts, started = self._parts(batch)
         if len(parts) > 1 and torch.is_grad_enabled():
             dynamic = [checkpoint(self._preference, part, use_reentrant=False) for part in parts]
@@ -79,11 +80,23 @@ class S2PNM(BiasedMF):
             dynamic = [self._preference(part) for part in parts]
         return static + torch.cat(dynamic) * torch.cat(list(started))
 
+    def encode_one(self, events: Events) -> torch.Tensor:
+        x = events.vectors
+        if self.scale and self.reads_ratings:
+            ratings = (events.ratings - self.scale.mean) / (self.scale.deviation or 1)
+            x = torch.cat([x, ratings.nan_to_num()[:, None]], 1)
+        h = self.gru.one(x)
+        g = _attended((h[-1:] @ self.attention)[None, None], h[None, None], causal=False)[0, 0]
+        return self._static(events.user) + self._preference(_summary(h[-1:], g)) * events.started
+
     def posterior(self, batch: Batch) -> Iterator[torch.Tensor]:
         """p_t after each prefix, (N, atoms), in parts. It is 0 after an empty one."""
         for summaries, started in zip(*self._parts(batch), strict=True):
             weights, any_active = self._posterior(summaries)
             yield weights * any_active * started
+
+    def _static(self, users: torch.Tensor) -> torch.Tensor:
+        return F.pad(users[:, -1:], (self.config.dim, 0)) if self.config.variant == "dynm" else users
 
     def _parts(self, batch: Batch) -> tuple[Sequence[torch.Tensor], Sequence[torch.Tensor]]:
         """The summaries, and (N, 1) whether each prefix has an event, cut alike."""
@@ -112,11 +125,10 @@ class S2PNM(BiasedMF):
         h = self.dropout(self.gru(self.dropout(self._inputs(histories)), histories.lengths))
         g = causal_attention(h @ self.attention, h, histories.lengths)
         last = upload(np.maximum(batch.ends - 1, 0), self.device)
-        h, g = h.index_select(0, last), g.index_select(0, last)
-        return torch.cat([h, g, h * g], 1)
+        return _summary(h.index_select(0, last), g.index_select(0, last))
 
     def _inputs(self, histories: Histories) -> torch.Tensor:
-        vectors = self.items(histories.items)
+        vectors = self.embed(histories.items)
         if not (self.scale and self.reads_ratings):
             return vectors
         ratings = upload(standardised(histories, self.scale)[:, None], self.device, np.float32)
@@ -140,12 +152,20 @@ def causal_attention(queries: torch.Tensor, values: torch.Tensor, lengths: np.nd
             starts[rows, None] + np.minimum(np.arange(width), lengths[rows, None] - 1), values.device
         )
         q, v = (F.embedding(events, part)[:, None] for part in (queries, values))  # (B, 1, W, H)
-        outputs.append(F.scaled_dot_product_attention(q, v, v, is_causal=True, scale=1.0).flatten(0, 2))
+        outputs.append(_attended(q, v, causal=True).flatten(0, 2))
         places[ranges(starts[rows], lengths[rows])] = ranges(
             cells + width * np.arange(len(rows)), lengths[rows]
         )
         cells += len(outputs[-1])
     return torch.cat(outputs).index_select(0, upload(places, values.device))[:, :size]
+
+
+def _attended(queries: torch.Tensor, values: torch.Tensor, causal: bool) -> torch.Tensor:
+    return F.scaled_dot_product_attention(queries, values, values, is_causal=causal, scale=1.0)
+
+
+def _summary(h: torch.Tensor, g: torch.Tensor) -> torch.Tensor:
+    return torch.cat([h, g, h * g], 1)
 
 
 def _glorot(rows: int, columns: int) -> nn.Parameter:

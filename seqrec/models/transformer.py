@@ -13,12 +13,11 @@ from torch.nn import functional as F
 
 from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
-from seqrec.devices import upload
 from seqrec.models.attention import Attention, at, linear, normal
-from seqrec.models.base import Model, Table
+from seqrec.models.base import Events, Exportable, Model, Table
 from seqrec.models.config import HeadsConfig, ModelConfig
 from seqrec.models.dropout import Dropout
-from seqrec.models.grid import Grid
+from seqrec.models.grid import Cells, Grid
 
 
 class StackConfig(HeadsConfig):
@@ -44,7 +43,7 @@ class TransformerConfig(BlocksConfig):
         return Transformer(self, facts, lambda: Block(self))
 
 
-class Transformer(Model):
+class Transformer(Exportable):
     """Item and position vectors, through blocks that each take (cells, `context`, outputs or None)."""
 
     from_end = False
@@ -63,19 +62,26 @@ class Transformer(Model):
 
     def encode(self, batch: Batch) -> torch.Tensor:
         grid = Grid.pack(batch)
-        return self.transform(self.inputs(grid), self.context(grid), upload(grid.outputs, self.device))
+        return self.states(self.embed(grid.items), grid.upload(self.device))
 
-    def inputs(self, grid: Grid) -> torch.Tensor:
-        return self.placed(self.items(grid.items), grid)
+    def encode_one(self, events: Events) -> torch.Tensor:
+        return self.states(events.vectors[None], Cells.row(events))
 
-    def placed(self, vectors: torch.Tensor, grid: Grid) -> torch.Tensor:
+    def states(self, vectors: torch.Tensor, cells: Cells) -> torch.Tensor:
+        """(R, W, E) to (N, D). Export traces this and all that it calls, so they use torch alone."""
+        return self.transform(self.inputs(vectors, cells), self.context(cells), cells.outputs)
+
+    def inputs(self, vectors: torch.Tensor, cells: Cells) -> torch.Tensor:
+        return self.placed(vectors, cells)
+
+    def placed(self, vectors: torch.Tensor, cells: Cells) -> torch.Tensor:
         """(R, W, D)"""
-        positions = upload(grid.remaining if self.from_end else grid.positions, self.device)
+        positions = cells.remaining if self.from_end else cells.positions
         return self.dropout(self.norm(vectors + F.embedding(positions, self.positions)))
 
-    def context(self, grid: Grid) -> Any:
+    def context(self, cells: Cells) -> Any:
         """What all blocks need to know of the grid."""
-        return grid.mask(self.device)
+        return cells.mask()
 
     def transform(self, x: torch.Tensor, context: Any, outputs: torch.Tensor) -> torch.Tensor:
         for number, block in enumerate(self.blocks, 1):
