@@ -53,6 +53,29 @@ def test_every_form_gives_the_same_columns(tmp_path, items):
     assert described(tmp_path, items) == EXPECTED
 
 
+def test_items_with_text_but_no_event_are_kept_apart(tmp_path, caplog):
+    log = pa.table({"user": list("uuvvw"), "item": ["a", "b", "a", "b", "rare"]})
+    rows = ["a,A,1 2", "new,New,3 4", "plain,Plain,", "bare,,", "rare,Rare,1 1", "banned,Banned,1 1"]
+    rows += ["twice,One,1 1", "twice,Two,1 1", "short,Short,1", "bad,Bad,x y", ",No id,1 1"]
+    (items := tmp_path / "items.csv").write_text("\n".join(["item,title,vector", *rows]))
+    options = {"items": items, "min_item_events": 2, "drop_items": "banned"}
+    dataset = seqrec.prepare(log, tmp_path / "data", **options)
+    assert dataset.item_ids().to_pylist() == ["a", "b"]
+    assert dataset.item_column("title", untouched=True).to_pylist() == ["A", None, "New", "Plain"]
+    assert "Leaving out 3 item(s) without an event, such as 'bad'" in caplog.text
+    without = seqrec.prepare(log, tmp_path / "without", items_untouched="drop", **options)
+    assert len(without.item_column("item_id", untouched=True)) == 2
+    assert without.hash != dataset.hash
+
+
+@pytest.mark.parametrize(("wish", "kept"), [(None, 0), ("keep", 4)])
+def test_untouched_items_do_not_swamp_the_others_unasked(tmp_path, monkeypatch, wish, kept):
+    monkeypatch.setattr("seqrec.data.items.FEW_UNTOUCHED", 2)
+    items = pa.table({"item": list("xabcd"), "title": list("XABCD")})
+    dataset = seqrec.prepare(LOG, tmp_path / "data", items=items, items_untouched=wish)
+    assert dataset.manifest["untouched_items"] == kept
+
+
 def test_the_logs_own_column_name_decides_between_ids(tmp_path):
     assert described(tmp_path, "id,item,title\n7,x,Ex\nx,9,Nine\n") == {"title": [None, None, "Ex"]}
 

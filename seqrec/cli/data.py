@@ -73,6 +73,9 @@ def _dataset_options(
         int | None, typer.Option(help="Drop items with fewer (iterated k-core).")
     ] = None,
     split: Split = None,
+    fresh_from: Annotated[
+        str | None, typer.Option(metavar="DATE", help="Hold out only events from this time on.")
+    ] = None,
     partitions: Annotated[int | None, typer.Option(help="Prepare on Ray, in this many partitions.")] = None,
 ) -> None: ...
 
@@ -87,6 +90,9 @@ def _items_options(
     ] = None,
     items_vector: Annotated[str | None, _column("your own vectors in --items")] = None,
     items_encoding: Annotated[str | None, typer.Option(metavar="NAME", help="That of --items.")] = None,
+    items_untouched: Annotated[
+        Literal["keep", "drop"] | None, typer.Option(help="Offer items that have text but no event?")
+    ] = None,
 ) -> None: ...
 
 

@@ -1,6 +1,6 @@
 """A prepared dataset on disk. docs/formats.md describes its files."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Self
 
 import numpy as np
@@ -13,11 +13,13 @@ from seqrec.data.shards import read_columns
 from seqrec.errors import SeqrecError
 from seqrec.storage import Location
 
+UNTOUCHED = "untouched-items.parquet"
+
 
 @dataclass(frozen=True)
 class Dataset:
     path: Location
-    manifest: dict[str, Any]
+    manifest: dict[str, Any] = field(repr=False)
 
     @classmethod
     def open(cls, path: storage.PathLike) -> Self:
@@ -73,13 +75,22 @@ class Dataset:
         """Which of `title`, `text`, `attributes` and `vector` came with `--items`."""
         return self.manifest.get("item_columns", [])
 
-    def item_column(self, name: str) -> pa.ChunkedArray:
-        """A column of items.parquet, by index. Those from `--items` are null for an item that had nothing."""
+    @property
+    def item_files(self) -> dict[Location, int]:
+        """With their numbers of rows: the log's items, then any that have text but no event."""
+        rows = {"items.parquet": self.manifest["items"], UNTOUCHED: self.manifest.get("untouched_items")}
+        return {self.path / name: count for name, count in rows.items() if count}
+
+    def item_column(self, name: str, untouched: bool = False) -> pa.ChunkedArray:
+        """A column of items.parquet, by index. Those from `--items` are null for an item that had nothing.
+
+        With `untouched`, the items without an event follow. They have no counts.
+        """
         if name not in ("item_id", "train_events", "events", *self.item_columns):
             raise SeqrecError(f"the items of {self.path} have no {name}; prepare it with --items FILE")
-        table = read_columns([self.path / "items.parquet"], [name])
-        if table.shape != (self.manifest["items"], 1):
-            raise SeqrecError(
-                f"{self.path / 'items.parquet'} is not this dataset's; prepare the dataset again"
-            )
-        return table[name]
+        tables = []
+        for file, rows in list(self.item_files.items())[: 1 + untouched]:
+            tables.append(read_columns([file], [name]))
+            if tables[-1].shape != (rows, 1):
+                raise SeqrecError(f"{file} is not this dataset's; prepare the dataset again")
+        return pa.concat_tables(tables)[name]

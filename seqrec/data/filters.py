@@ -45,7 +45,7 @@ def _keep(marker: Marker, part: Sequences) -> Sequences:
 
 
 def _markers(options: PrepareOptions) -> Iterator[tuple[str, Marker]]:
-    since, until = (time and _microseconds(time) for time in (options.since, options.until))
+    since, until = (time and microseconds(time) for time in (options.since, options.until))
     if since is not None:
         yield "since", lambda part: part.lists["timestamps"] >= since
     if until is not None:
@@ -60,7 +60,7 @@ def _markers(options: PrepareOptions) -> Iterator[tuple[str, Marker]]:
         yield "drop_repeats", lambda part: marks(pairs(part.owners, part.items))
 
 
-def _microseconds(time: datetime) -> int:
+def microseconds(time: datetime) -> int:
     return (time - datetime(1970, 1, 1, tzinfo=UTC)) // timedelta(microseconds=1)
 
 

@@ -43,10 +43,8 @@ def encode_once(dataset: Dataset, source: str) -> None:
             f"the text model {source} has changed since it encoded this dataset; "
             f"give its folder another name, or delete {cache}"
         )
-    texts = [
-        _joined(*parts)
-        for parts in zip(*(dataset.item_column(name).to_pylist() for name in present), strict=True)
-    ]
+    cells = (dataset.item_column(name, untouched=True).to_pylist() for name in present)
+    texts = [_joined(*parts) for parts in zip(*cells, strict=True)]
     logger.info(f"Encoding the text of {len(texts):,} items with {source}, once for this dataset")
     vectors = _encoded(texts, source)
     vectors[[not text for text in texts]] = np.nan
@@ -56,22 +54,37 @@ def encode_once(dataset: Dataset, source: str) -> None:
 
 def text_vectors(dataset: Dataset, source: str, items: int) -> np.ndarray:
     """Those of the first `items`, centred and of length 1 on average. An item without one gets zeros."""
+    vectors = _stored(dataset, source)[:items]
+    return _standardised(vectors, vectors)
+
+
+def later_text_vectors(dataset: Dataset, source: str, items: int) -> tuple[np.ndarray, np.ndarray]:
+    """The items after the first `items` that have a vector, untouched ones too, and these on that scale."""
+    vectors = _stored(dataset, source)
+    later = items + np.flatnonzero(np.isfinite(vectors[items:]).all(1))
+    return later, _standardised(vectors[later], vectors[:items])
+
+
+def _stored(dataset: Dataset, source: str) -> np.ndarray:
+    """NaN for an item without one."""
     source = _resolved(dataset, source)
-    if source == OWN_VECTORS:
-        column = dataset.item_column("vector").combine_chunks()
-        vectors = np.full((len(column), pc.max(column.value_lengths()).as_py() or 1), np.nan, np.float32)
-        vectors[column.is_valid().to_numpy(False)] = column.flatten().to_numpy().reshape(-1, vectors.shape[1])
-    else:
+    if source != OWN_VECTORS:
         with storage.local_copy(_cache(dataset, source)) as file:
-            vectors = load_file(file)["vectors"]
-    vectors = vectors[:items]
-    given = np.isfinite(vectors).min(1)
+            return load_file(file)["vectors"]
+    column = dataset.item_column("vector", untouched=True).combine_chunks()
+    vectors = np.full((len(column), pc.max(column.value_lengths()).as_py() or 1), np.nan, np.float32)
+    vectors[column.is_valid().to_numpy(False)] = column.flatten().to_numpy().reshape(-1, vectors.shape[1])
+    return vectors
+
+
+def _standardised(vectors: np.ndarray, trained: np.ndarray) -> np.ndarray:
+    given = np.isfinite(trained).min(1)
     if not given.any():
         raise SeqrecError(
             "no item of the training part has text or a vector; check the ids in the --items file"
         )
-    centred = np.where(given[:, None], vectors - vectors[given].mean(0), 0)
-    return centred / (np.linalg.norm(centred[given], axis=1).mean() or 1)
+    mean = trained[given].mean(0)
+    return np.nan_to_num(vectors - mean) / (np.linalg.norm(trained[given] - mean, axis=1).mean() or 1)
 
 
 def _resolved(dataset: Dataset, source: str) -> str:

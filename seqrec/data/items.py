@@ -3,6 +3,7 @@
 import ast
 import itertools
 import logging
+import math
 import re
 import unicodedata
 from collections.abc import Container, Iterable, Iterator, Sequence
@@ -37,12 +38,19 @@ _USUAL_NAMES = {
 _USUAL_FORM = "(item|product|prod|movie|article|business)?({})(name|ids?)?"
 _NO_VALUE = {"", "(no genres listed)", *NULL_LIKE}
 _SAMPLE_ROWS = 2000
+FEW_UNTOUCHED = 10_000
+"""More untouched items than this, and than the log has items, are kept only on request."""
 
 logger = logging.getLogger("seqrec")
 
 
-def describe_items(ids: pa.ChunkedArray, options: PrepareOptions, log_column: str) -> dict[str, pa.Array]:
-    """The columns of `TYPES` that the items file fills, with a value or null for each of `ids`."""
+def describe_items(
+    ids: pa.ChunkedArray, options: PrepareOptions, log_column: str, filtered: Iterable[str] = ()
+) -> pa.Table:
+    """`item_id` and the columns of `TYPES` that the items file fills, with a value or null for each of `ids`.
+
+    The untouched items follow: those with text or a vector that are neither among `ids` nor `filtered`.
+    """
     indices = {_id(item): index for index, item in enumerate(ids.to_pylist())}
     keys, roles = choose_item_columns(options, log_column)
     key = keys[0] if len(keys) == 1 else _matching_key(keys, indices, options, log_column)
@@ -53,14 +61,16 @@ def describe_items(ids: pa.ChunkedArray, options: PrepareOptions, log_column: st
     found: dict[int, dict[str, Any]] = {}
     width = None
     wanted = [name for names in roles.values() for name in names]
+    untouched = _Untouched(roles, options.items_untouched, len(ids), set(map(_id, filtered)))
     for place, row in item_rows(options, log_column, [key, *wanted]):
         if isinstance(row.get(key), float):
             raise SeqrecError(
                 f"{place}: the id is a floating-point number; convert {key!r} to integers or text"
             )
-        if (index := indices.get(_id(row.get(key)))) is None:
-            continue
         values = {name: row.get(name) for name in wanted}
+        if (index := indices.get(_id(row.get(key)))) is None:
+            untouched.add(row.get(key), values)
+            continue
         for name in roles.get("vector", []):
             values[name] = vector = _vector(values[name], place)
             if vector is not None and len(vector) != (width := width or len(vector)):
@@ -76,12 +86,58 @@ def describe_items(ids: pa.ChunkedArray, options: PrepareOptions, log_column: st
     (logger.info if 2 * len(found) > len(ids) else logger.warning)(
         f"--items describes {len(found):,} of the {len(ids):,} items"
     )
-    columns = {}
+    others = untouched.usable(width)
+    rows = [*(found.get(index, {}) for index in range(len(ids))), *others.values()]
+    columns = {"item_id": pa.chunked_array([*ids.chunks, pa.array(list(others), ids.type)])}
     for role, names in roles.items():
-        cells = [[found[i][name] if i in found else None for i in range(len(ids))] for name in names]
-        if (column := pa.array(_combined(role, names, cells), TYPES[role])).null_count < len(ids):
+        cells = [[row.get(name) for row in rows] for name in names]
+        if (column := pa.array(_combined(role, names, cells), TYPES[role]))[: len(ids)].null_count < len(ids):
             columns[role] = column
-    return columns
+    return pa.table(columns)
+
+
+class _Untouched:
+    """Collects the rows of items without an event. A faulty one is left out, and never stops the job."""
+
+    def __init__(self, roles: dict[str, list[str]], wish: str | None, touched: int, barred: set[str]) -> None:
+        self.vector, self.texts = roles.get("vector", []), roles.get("title", []) + roles.get("text", [])
+        self.limit = math.inf if wish == "keep" else max(touched, FEW_UNTOUCHED)
+        self.wanted, self.barred = wish != "drop", barred | _NO_VALUE
+        self.rows: dict[str, dict[str, Any]] = {}
+        self.faulty: set[str] = set()
+
+    def add(self, item: Any, values: dict[str, Any]) -> None:
+        if not self.wanted or len(self.rows) > self.limit or (item := _id(item)) in self.barred:
+            return
+        try:
+            values |= {name: _vector(values[name], item) for name in self.vector}
+        except SeqrecError:
+            self.faulty.add(item)
+            return
+        has_text = any(_texts([values[name] for name in self.texts]))
+        described = has_text or any(values[name] for name in self.vector)
+        if described and repr(self.rows.setdefault(item, values)) != repr(values):
+            self.faulty.add(item)
+
+    def usable(self, width: int | None) -> dict[str, dict[str, Any]]:
+        """In order of id. `width` is that of the other items' packed vectors."""
+        if len(self.rows) > self.limit:
+            logger.warning(
+                f"--items describes more than {self.limit:,} items that have no event. They would swamp the "
+                "others, so they will not be recommended unless you give --items-untouched keep"
+            )
+            return {}
+        for name in self.vector:
+            self.faulty |= {item for item, row in self.rows.items() if row[name] and len(row[name]) != width}
+        if self.faulty:
+            logger.warning(
+                f"Leaving out {len(self.faulty):,} item(s) without an event, such as {min(self.faulty)!r}, "
+                "that are described twice, differently, or have a malformed vector"
+            )
+        kept = {item: self.rows[item] for item in sorted(self.rows.keys() - self.faulty)}
+        if kept:
+            logger.info(f"Items without an event, which a model that reads text can offer: {len(kept):,}")
+        return kept
 
 
 def choose_item_columns(options: PrepareOptions, log_column: str) -> tuple[list[str], dict[str, list[str]]]:

@@ -83,6 +83,8 @@ class PrepareOptions(LogOptions):
     min_item_events: int = Field(default=1, ge=1)
     split: Literal["leave-one-out", "time", "user-fraction"] | None = None
     """None is `time` for a log with times, and otherwise `leave-one-out`."""
+    fresh_from: Time | None = None
+    """Hold out only events from this time on, such as those that an earlier model has not seen."""
     partitions: int | None = Field(default=None, ge=1, le=4096)
     """More than one asks for Ray, and one for this process. It never changes the result."""
     items: Any = None
@@ -93,3 +95,5 @@ class PrepareOptions(LogOptions):
     items_attributes: Names | None = None
     items_vector: str | None = None
     items_encoding: Encoding | None = None
+    items_untouched: Literal["keep", "drop"] | None = None
+    """Items with text or a vector but no event. None keeps them unless they would swamp the others."""

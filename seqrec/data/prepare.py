@@ -16,14 +16,14 @@ from seqrec.data.audit import Scope, audit, describe
 from seqrec.data.columns import Reading
 from seqrec.data.dataset import Dataset
 from seqrec.data.files import checksum, files_of
-from seqrec.data.filters import apply_filters
+from seqrec.data.filters import apply_filters, microseconds
 from seqrec.data.items import choose_item_columns, describe_items
 from seqrec.data.log import Handling, load, report_dropped
 from seqrec.data.log_options import PrepareOptions
 from seqrec.data.partitions import Partitions
 from seqrec.data.sequences import Sequences
 from seqrec.data.source import Log, Source, open_source
-from seqrec.data.splits import Split, choose_split
+from seqrec.data.splits import Split, choose_split, fresh_split
 from seqrec.data.workspace import Workspace, open_workspace
 from seqrec.data.writing import write_files
 from seqrec.errors import SeqrecError
@@ -70,7 +70,7 @@ def _existing(out: storage.Location) -> Dataset | None:
         dataset = Dataset.open(out)
     except SeqrecError as error:
         raise SeqrecError(f"{error}. It is left as it is; give --out a new or empty folder") from None
-    for file in [out / "items.parquet", *dataset.shards]:
+    for file in [*dataset.item_files, *dataset.shards]:
         if not file.is_file():
             raise SeqrecError(f"the dataset {out} has lost {file.name}; delete it, or choose another --out")
     return dataset
@@ -79,8 +79,11 @@ def _existing(out: storage.Location) -> Dataset | None:
 def _check_options(options: PrepareOptions, source: Source) -> None:
     """Find the mistakes that can be found before a long log is read."""
     timed = {"--split time": options.split == "time", "--since": options.since, "--until": options.until}
+    timed["--fresh-from"] = options.fresh_from
     for option in (option for option, given in timed.items() if given and "time" not in source.columns):
         raise SeqrecError(f"{option} needs a time column; name it with --time, or leave out {option}")
+    if options.fresh_from and options.split not in (None, "time"):
+        raise SeqrecError("fresh events are split by time; leave out --split")
     if options.event and not options.keep_events:
         raise SeqrecError("--event only names the column; say which types to keep with --keep-events")
     if options.items is not None:
@@ -113,8 +116,11 @@ def _build(
     partitions, dropped = apply_filters(loaded, options)
     report_dropped(dropped)
     events = loaded.events - sum(dropped.values())
-    split = choose_split(partitions, events, options.split, timed="time" in source.columns)
-    counts, (train_events, item_events), training_ends = _count(partitions, split, len(loaded.item_ids))
+    if options.fresh_from:
+        split = fresh_split(partitions, microseconds(options.fresh_from))
+    else:
+        split = choose_split(partitions, events, options.split, timed="time" in source.columns)
+    counts, (train_events, item_events), last_times = _count(partitions, split, len(loaded.item_ids))
 
     by_id = pc.sort_indices(loaded.item_ids).to_numpy()
     order = np.concatenate(
@@ -129,11 +135,13 @@ def _build(
         "events": item_events,
     }
     table = pa.table(items).take(order)
-    described = (
-        {} if options.items is None else describe_items(table["item_id"], options, source.columns["item"])
-    )
-    for name, column in described.items():
-        table = table.append_column(name, column)
+    described, untouched = [], table[:0]
+    if options.items is not None:
+        filtered = [*loaded.item_ids.filter(item_events == 0).to_pylist(), *options.drop_items]
+        rows = describe_items(table["item_id"], options, source.columns["item"], filtered)
+        described, untouched = rows.column_names[1:], rows[len(table) :]
+        for name in described:
+            table = table.append_column(name, rows[name][: len(table)])
 
     users, trained = counts.pop("users"), int((train_events > 0).sum())
     manifest: dict[str, Any] = {
@@ -141,7 +149,9 @@ def _build(
         "items": len(table),
         "events": events,
         "columns": source.columns,
-        "item_columns": list(described),
+        "item_columns": described,
+        "untouched_items": len(untouched),
+        "last_times": last_times,
         "dropped": loaded.dropped | dropped,
         "split": {
             "name": split.name,
@@ -150,34 +160,36 @@ def _build(
             "trained_items": trained,
             "new_items": len(table) - trained,
         },
-        "audit": audit(partitions, item_events[order], Scope(split, events / users, training_ends)),
+        "audit": audit(
+            partitions, item_events[order], Scope(split, events / users, last_times.get("training"))
+        ),
         "recipe": recipe,
     }
     for line in describe(manifest):
         logger.info(line)
-    manifest |= write_files(partitions, table, indices, split, folder, work)
+    manifest |= write_files(partitions, table, untouched, indices, split, folder, work)
     storage.write_manifest(folder, "dataset", manifest)
     return manifest["hash"]
 
 
-def _count(partitions: Partitions, split: Split, items: int) -> tuple[dict[str, int], np.ndarray, int | None]:
-    """The users and the split's counts; each item's events in training and in all; when training ends."""
+def _count(
+    partitions: Partitions, split: Split, items: int
+) -> tuple[dict[str, int], np.ndarray, dict[str, int]]:
+    """The users and the split's counts; and in training and in all, each item's events and the last time."""
 
-    def count(part: Sequences) -> tuple[dict[str, int], np.ndarray, list[int]]:
+    def count(part: Sequences) -> tuple[dict[str, int], np.ndarray, dict[str, int]]:
         training = part.before(split.ends(part)[0])
         of_items = np.stack(
             [np.bincount(some, minlength=items) for some in (part.items[training], part.items)]
         )
-        last = (
-            [int(part.lists["timestamps"][training].max())]
-            if "timestamps" in part.lists and training.any()
-            else []
-        )
+        times = part.lists.get("timestamps")
+        parts = {} if times is None else {"training": times[training], "all": times}
+        last = {name: int(some.max()) for name, some in parts.items() if len(some)}
         return {"users": len(part.user_ids), **split.counts(part)}, of_items, last
 
-    counts, item_events, ends = Counter[str](), np.zeros((2, items), np.int64), []
+    counts, item_events, ends = Counter[str](), np.zeros((2, items), np.int64), dict[str, int]()
     for part_counts, of_items, last in partitions.map(count):
         counts.update(part_counts)
         item_events += of_items
-        ends += last
-    return dict(counts), item_events, max(ends, default=None)
+        ends |= {name: max(time, ends.get(name, time)) for name, time in last.items()}
+    return dict(counts), item_events, dict(sorted(ends.items()))

@@ -18,6 +18,8 @@ Arrays = dict[str, np.ndarray]
 Part = Literal["validation", "test"]
 UserIndices = Callable[[pa.ChunkedArray], np.ndarray]
 HISTORY_COLUMNS = ["user", "items", "ratings", "timestamps"]
+SCORED_FROM = "scored_from"
+"""An optional column: held-out events before this position are history only, and are never scored."""
 
 
 def read_columns(shards: Sequence[Location], columns: list[str]) -> pa.Table:
@@ -43,11 +45,13 @@ def read_training(shards: Sequence[Location], held_out_too: bool = False) -> His
 
 def read_held_out(shard: Location, part: Part, user_indices: UserIndices | None = None) -> Arrays:
     """The `Histories`, up to the end of `part`, of the users with events in it; and where those `begin`."""
-    table = read_columns([shard], ["user_id", *HISTORY_COLUMNS, "train_end", "validation_end"])
+    table = read_columns([shard], ["user_id", *HISTORY_COLUMNS, "train_end", "validation_end", SCORED_FROM])
     whole = Histories.from_arrow(table)
     if user_indices:
         whole = replace(whole, users=user_indices(table["user_id"]))
     train_end, validation_end = table["train_end"].to_numpy(), table["validation_end"].to_numpy()
     begin, end = (train_end, validation_end) if part == "validation" else (validation_end, whole.lengths)
+    if SCORED_FROM in table.column_names:
+        begin = np.maximum(begin, table[SCORED_FROM].to_numpy())
     rows = np.flatnonzero(end > begin)
     return whole.cut(rows, 0, end[rows]).arrays() | {"begin": begin[rows]}

@@ -1,7 +1,9 @@
 """Ways to divide each user's ordered events into training, validation and test."""
 
 import logging
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from typing import Any
 
 import numpy as np
 
@@ -11,7 +13,20 @@ from seqrec.errors import SeqrecError
 
 TEST_SHARE, VALIDATION_SHARE = 0.1, 0.05
 """Of all events, for the split by time."""
+FRESH_TEST_SHARE, FRESH_VALIDATION_SHARE = 0.3, 0.2
+"""Of the events from `fresh_from` on."""
 SAMPLE_STEP = 256
+
+Each = Callable[[Callable[[Sequences], Any]], Iterator[Any]]
+"""A step's result for each partition of the events that are to be split."""
+
+
+class NothingFresh(SeqrecError):
+    def __str__(self) -> str:
+        return (
+            f"the log has {self.args[0]:,} events from --fresh-from on, too few to split into training, "
+            "validation and test by time; give an earlier time, or a newer log"
+        )
 
 
 @dataclass(frozen=True)
@@ -49,7 +64,8 @@ class Split:
 def choose_split(partitions: Partitions, events: int, name: str | None, timed: bool) -> Split:
     if not timed or name not in (None, "time"):
         return Split(name or "leave-one-out")
-    if cuts := _time_cuts(partitions, events):
+    cuts, training = _time_cuts(partitions.map, events, VALIDATION_SHARE, TEST_SHARE)
+    if 2 * training >= events:
         return Split("time", cuts)
     problem = "too many events have the same time for a split by time"
     if name:
@@ -58,29 +74,40 @@ def choose_split(partitions: Partitions, events: int, name: str | None, timed: b
     return Split("leave-one-out")
 
 
-def _time_cuts(partitions: Partitions, events: int) -> dict[str, int]:
-    """The times at which validation and test begin. Events of one time always stay together.
+def fresh_split(partitions: Partitions, fresh_from: int) -> Split:
+    """By time, with all that is earlier than `fresh_from` in the training part."""
 
-    Empty if that would leave a part without events, or training with under half of them.
+    def fresh(step: Callable[[Sequences], Any]) -> Iterator[Any]:
+        return partitions.map(lambda part: step(part.keep(part.lists["timestamps"] >= fresh_from)))
+
+    events = sum(fresh(len))
+    cuts = _time_cuts(fresh, events, FRESH_VALIDATION_SHARE, FRESH_TEST_SHARE)[0] if events else {}
+    if not cuts:
+        raise NothingFresh(events)
+    return Split("time", cuts)
+
+
+def _time_cuts(
+    each: Each, events: int, validation_share: float, test_share: float
+) -> tuple[dict[str, int], int]:
+    """The times at which validation and test begin, and the number of events before both.
+
+    Events of one time always stay together. There are no cuts if that would leave a part empty.
     """
     step = SAMPLE_STEP
-    samples = list(partitions.map(lambda part: np.sort(part.lists["timestamps"])[::step].copy()))
-    goal = (1 - TEST_SHARE) * events
-    times, earlier = _times_around(goal, partitions, samples)
+    samples = list(each(lambda part: np.sort(part.lists["timestamps"])[::step].copy()))
+    goal = (1 - test_share) * events
+    times, earlier = _times_around(goal, each, samples)
     if len(times) < 3:
-        return {}
+        return {}, 0
     test = 2 + np.abs(earlier[2:] - goal).argmin()
-    test_from, goal = int(times[test]), earlier[test] - VALIDATION_SHARE * events
-    times, earlier = _times_around(goal, partitions, samples)
+    test_from, goal = int(times[test]), earlier[test] - validation_share * events
+    times, earlier = _times_around(goal, each, samples)
     validation = 1 + np.abs(earlier[times < test_from][1:] - goal).argmin()
-    if 2 * earlier[validation] < events:
-        return {}
-    return {"validation_from": int(times[validation]), "test_from": test_from}
+    return {"validation_from": int(times[validation]), "test_from": test_from}, int(earlier[validation])
 
 
-def _times_around(
-    goal: float, partitions: Partitions, samples: list[np.ndarray]
-) -> tuple[np.ndarray, np.ndarray]:
+def _times_around(goal: float, each: Each, samples: list[np.ndarray]) -> tuple[np.ndarray, np.ndarray]:
     """A run of distinct times, each with the number of events before it.
 
     It holds the time of the `goal`th event, and two more on each side as far as there are any. The samples,
@@ -98,7 +125,7 @@ def _times_around(
             times[(times >= low) & (times <= high)], return_counts=True
         )
 
-    below, found, counts = zip(*partitions.map(count), strict=True)
+    below, found, counts = zip(*each(count), strict=True)
     times, places = np.unique(np.concatenate(found), return_inverse=True)
     events = np.bincount(places, np.concatenate(counts)).astype(np.int64)
     return times, sum(below) + np.cumsum(events) - events

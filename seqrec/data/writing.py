@@ -11,6 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqrec.data.content_hash import ContentHash
+from seqrec.data.dataset import UNTOUCHED
 from seqrec.data.log import in_shards
 from seqrec.data.partitions import Partitions
 from seqrec.data.sequences import Sequences
@@ -24,7 +25,13 @@ Moments = tuple[int, float, float, float, float]
 
 
 def write_files(
-    partitions: Partitions, items: pa.Table, indices: np.ndarray, split: Split, folder: Path, work: Workspace
+    partitions: Partitions,
+    items: pa.Table,
+    untouched: pa.Table,
+    indices: np.ndarray,
+    split: Split,
+    folder: Path,
+    work: Workspace,
 ) -> dict[str, Any]:
     """`indices` has the index in `items` for each number in the partitions. Returns manifest entries."""
 
@@ -52,6 +59,9 @@ def write_files(
     content, shards, ratings = ContentHash(), [], defaultdict(list)
     content.update(items)
     pq.write_table(items, folder / "items.parquet")
+    if len(untouched):
+        content.update(untouched.rename_columns([f"untouched.{name}" for name in untouched.column_names]))
+        pq.write_table(untouched, folder / UNTOUCHED)
     for name, of_parts in work.in_threads(write, numbered()):
         shards.append(name)
         for part, moments in of_parts.items():
