@@ -13,6 +13,7 @@ from seqrec import storage
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.errors import Diverged, SeqrecError
+from seqrec.serving.bundle import FILES
 from seqrec.storage import Location
 from seqrec.storage.lease import Lease, LeaseLost, is_lease, leased
 from seqrec.version import __version__
@@ -22,6 +23,7 @@ CONFIG = "config.yaml"
 CHECKPOINTS = "checkpoints"
 CURVES = "tensorboard"
 DATASET = "dataset"
+SCORED_DATASET = "scored-dataset"
 SWEEP = "sweep"
 MODEL = "model"
 HELD_OUT_MODEL = "held-out-model"
@@ -81,7 +83,7 @@ def _holds_other_files(out: Location, names: set[str]) -> bool:
     saved = names_in(out / MODEL) | names_in(out / HELD_OUT_MODEL)
     return not is_finished(out) and bool(
         any(not name.startswith(("stage-", "refit-")) for name in staged)
-        or saved - {"weights.safetensors", "items.json", "users.json", storage.MANIFEST}
+        or saved - FILES
         or (names & {METRICS, SCORES} and not saved)
     )
 
@@ -98,9 +100,10 @@ def remove_partial(out: Location) -> None:
 
 def _tidy(out: Location, before: set[str], error: BaseException) -> None:
     remove_partial(out)
-    doomed = {CONFIG, DATASET, CHECKPOINTS, CURVES, MODEL, HELD_OUT_MODEL, METRICS, SCORES} - before
+    progress = {CONFIG, SCORED_DATASET, CHECKPOINTS, CURVES}
+    doomed = (progress | {DATASET, MODEL, HELD_OUT_MODEL, METRICS, SCORES}) - before
     if isinstance(error, Diverged) and not is_finished(out):
-        doomed |= {CONFIG, CHECKPOINTS, CURVES}
+        doomed |= progress
     elif is_finished(out) or names_in(out / CHECKPOINTS):
         doomed &= {DATASET} if CONFIG in before else set()
     if not isinstance(error, Exception) or names_in(out / SWEEP):  # nothing was wrong with the dataset
@@ -117,15 +120,29 @@ def mark_finished(out: Location, dataset: Dataset) -> None:
     storage.remove(out / CHECKPOINTS)
 
 
-def record_config(out: Location, config: Config, dataset: Dataset) -> None:
-    """Write the resolved config, or check that the one already there is this, for this dataset."""
+def record_config(
+    out: Location, config: Config, dataset: Dataset, parent: Mapping[str, Any] | None = None
+) -> None:
+    """Write the resolved config, or check that the one there is this, for this dataset and warm start."""
     if (out / CONFIG).exists():
-        _check_same_config(out, config)
-        if _stored(out)["provenance"].get("dataset_hash") != dataset.hash:
+        provenance = _check_same_config(out, config)
+        if provenance.get("dataset_hash") != dataset.hash:
             raise SeqrecError(f"{out} holds a run on another dataset; choose another --out, or delete it")
+        earlier = provenance.get("from") or {}
+        if earlier.get("checksum") != (parent or {}).get("checksum"):
+            raise SeqrecError(
+                f"{out} holds a run that started from {earlier.get('run', 'no other run')}, "
+                "which is not this --from; choose another --out, or delete it"
+            )
         return
     versions = {"seqrec": __version__, "torch": str(torch.__version__), "numpy": np.__version__}
-    content = config.model_dump() | {"provenance": {"dataset_hash": dataset.hash, "versions": versions}}
+    provenance = {
+        "dataset_hash": dataset.hash,
+        "last_times": dataset.manifest.get("last_times", {}),
+        "from": parent,
+        "versions": versions,
+    }
+    content = config.model_dump() | {"provenance": provenance}
     with storage.staged(out / CONFIG) as scratch:
         scratch.write_text(yaml.safe_dump(content, sort_keys=False), encoding="utf-8")
 
@@ -148,14 +165,16 @@ def flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
     return found
 
 
-def _stored(out: Location) -> dict[str, Any]:
+def stored_config(out: Location) -> dict[str, Any]:
     content = parse_yaml((out / CONFIG).read_bytes(), str(out / CONFIG))
     if not isinstance(content, dict) or not isinstance(content.get("provenance"), dict):
         raise SeqrecError(f"{out} holds a {CONFIG} that is not a run's; give --out a new or empty folder")
     return content
 
 
-def _check_same_config(out: Location, config: Config) -> None:
-    stored = _stored(out)
-    del stored["provenance"]
+def _check_same_config(out: Location, config: Config) -> dict[str, Any]:
+    """Returns the stored provenance."""
+    stored = stored_config(out)
+    provenance = stored.pop("provenance")
     check_same(out, "run", Config.parse(stored).model_dump(), config.model_dump())
+    return provenance

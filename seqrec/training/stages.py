@@ -11,6 +11,7 @@ from seqrec.training.journal import Archive, Journal
 from seqrec.training.learner import Learner
 from seqrec.training.loop import NEVER, Fitted, Pause, fit
 from seqrec.training.models import training_of
+from seqrec.training.warm import WarmStart
 
 
 def fit_stages(
@@ -21,10 +22,11 @@ def fit_stages(
     archive: Archive,
     refit_epochs: list[int] | None = None,
     pause: Pause = NEVER,
+    warm: WarmStart | None = None,
 ) -> list[Fitted]:
     """Fit on the training part; or, given each stage's number of epochs, from the start on all events.
 
-    Only the last stage can be paused.
+    Only the last stage can be paused. The first takes its weights from `warm`.
     """
     training = training_of(dataset, held_out_too=refit_epochs is not None)
     if not config.learns:
@@ -35,7 +37,11 @@ def fit_stages(
     verb, prefix = ("Refitting", "refit") if refit_epochs else ("Training", "stage")
     fitted: list[Fitted] = []
     for number, stage in enumerate(config.stages):
-        learner = Learner(stage, facts, config.seed, runtime, fitted[-1].model if fitted else None, training)
+        start = fitted[-1].model if fitted else None
+        if warm and not fitted:
+            start = warm.model(config, dataset, facts, training, refit=refit_epochs is not None)
+        learner = Learner(stage, facts, config.seed, runtime, start, training)
+        del start  # it may be large
         name = config.recipe if stage is config else f"{stage.model.kind}, to start {config.recipe} from,"
         runtime.report(f"{verb} {name} {_conditions(learner)}")
         epochs = refit_epochs[number] if refit_epochs else None
