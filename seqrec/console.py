@@ -95,3 +95,29 @@ def show_samples(samples: Sequence[tuple[str, list[str], list[str]]]) -> None:
     for user, latest, recommended in samples:
         table.add_row(*map(printable, (user, "\n".join(latest), "\n".join(recommended))))
     results.print(table)
+
+
+def show_comparison(rows: Sequence[Mapping[str, Any]], users: int, part: str, alpha: float) -> None:
+    def named(name: str, seeds: int) -> str:
+        return printable(name) + (f" ({seeds} seeds)" if seeds > 1 else "")
+
+    names = (
+        "system",
+        "metric",
+        "value",
+        "baseline",
+        f"difference\n{100 - 100 * alpha:g}% interval",
+        "p\n(Holm)",
+    )
+    title = f"Against {named(rows[0]['baseline'], rows[0]['baseline_seeds'])}, on {users:,} {part} users"
+    table = Table(*(Column(name, overflow="fold") for name in names), title=title, show_lines=True)
+    for row in rows:
+        table.add_row(
+            named(row["system"], row["seeds"]),
+            f"{row['metric']}\n{row['scope']}",
+            f"{row['value']:.4f}",
+            f"{row['baseline_value']:.4f}",
+            f"{row['difference']:+.4f}\n{row['low']:+.4f} to {row['high']:+.4f}",
+            f"{row['p']:.3g}\n({row['p_holm']:.3g})",
+        )
+    results.print(table)

@@ -1,7 +1,8 @@
 """Evaluation shared among the workers: each adds up its own users, and the sums are divided once."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -9,9 +10,12 @@ import torch
 
 from seqrec.data.dataset import Dataset
 from seqrec.data.histories import UNKNOWN
+from seqrec.data.shards import Part
+from seqrec.devices import upload
 from seqrec.errors import SeqrecError
 from seqrec.evaluation.held_out import HeldOut, held_out
-from seqrec.evaluation.ranking import SCOPES, RankingMeasure
+from seqrec.evaluation.outcomes import FACTS, Outcomes
+from seqrec.evaluation.ranking import SCOPES, RankingMeasure, coverage
 from seqrec.evaluation.rating import RatingMeasure
 from seqrec.registry import Task
 from seqrec.runtime import Runtime
@@ -19,6 +23,8 @@ from seqrec.serving.bundle import Bundle
 from seqrec.serving.ranker import Ranker
 
 Measure = RankingMeasure | RatingMeasure
+Keep = Callable[[Outcomes], None]
+PARTS: tuple[Part, ...] = ("validation", "test")
 COUNTS = ("users", "events", "users_without_history", "events_of_unknown_items")
 
 
@@ -26,43 +32,107 @@ COUNTS = ("users", "events", "users_without_history", "events_of_unknown_items")
 class Scores:
     counts: dict[str, int]
     metrics: dict[str, Any]
+    offers: np.ndarray
+    """For each scope, how often each item was recommended."""
 
 
-def measure_of(ranker: Ranker, dataset: Dataset, scopes: tuple[str, ...] = tuple(SCOPES)) -> Measure:
-    if ranker.model.scale:
-        return RatingMeasure()
+def ranking_measure(dataset: Dataset, scopes: tuple[str, ...] = tuple(SCOPES)) -> RankingMeasure:
     return RankingMeasure(dataset.manifest["split"]["name"] == "user-fraction", scopes)
 
 
-def evaluate(ranker: Ranker, groups: Iterable[HeldOut], measure: Measure, runtime: Runtime) -> Scores:
+def measure_of(ranker: Ranker, dataset: Dataset, scopes: tuple[str, ...] = tuple(SCOPES)) -> Measure:
+    return RatingMeasure() if ranker.model.scale else ranking_measure(dataset, scopes)
+
+
+def evaluate(
+    ranker: Ranker, groups: Iterable[HeldOut], measure: Measure, runtime: Runtime, keep: Keep | None = None
+) -> Scores:
+    """`keep` is given the outcomes of all workers, a group at a time."""
     sums, counts = np.zeros(measure.shape), np.zeros(len(COUNTS), np.int64)
+    offers = np.zeros((len(measure.results), len(ranker.counts)), np.int64)
     for users in groups:
-        sums += measure.sums(ranker, users)
-        items = users.histories.items[users.rolling().ends]
-        counts += len(users.begin), len(items), (users.begin == 0).sum(), (items == UNKNOWN).sum()
-    sums, counts = (runtime.sum(torch.from_numpy(part)).numpy() for part in (sums, counts))
-    return Scores(dict(zip(COUNTS, counts.tolist(), strict=True)), measure.metrics(sums, counts[0]))
+        outcomes = None
+        if len(users.begin):
+            outcomes = measure.outcomes(ranker, users, offers)
+            sums += measure.totals(outcomes)
+            items = users.histories.items[users.rolling().ends]
+            counts += len(users.begin), len(items), (users.begin == 0).sum(), (items == UNKNOWN).sum()
+        if keep:
+            keep(_pooled(outcomes, measure, runtime))
+    sums, counts, offers = (runtime.sum(torch.from_numpy(part)).numpy() for part in (sums, counts, offers))
+    return Scores(dict(zip(COUNTS, counts.tolist(), strict=True)), measure.metrics(sums, counts[0]), offers)
+
+
+def _pooled(outcomes: Outcomes | None, measure: Measure, runtime: Runtime) -> Outcomes:
+    """In order of user, so that the number of workers leaves no trace."""
+    names = [*FACTS, *measure.results]
+    mine = np.empty((0, len(names))) if outcomes is None else np.stack([*outcomes.columns.values()], 1)
+    rows = runtime.gather(upload(mine, runtime.device, np.float64)).cpu().numpy()
+    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    return Outcomes.typed(dict(zip(names, rows.T, strict=True)), measure.one_list)
+
+
+def outcomes_on(ranker: Ranker, groups: Iterable[HeldOut], measure: Measure) -> Outcomes:
+    """In this process."""
+    kept: list[Outcomes] = []
+    evaluate(ranker, groups, measure, Runtime(ranker.model.device), kept.append)
+    return Outcomes.joined(kept)
+
+
+def score(bundle: Bundle, dataset: Dataset, part: Part) -> Outcomes:
+    """A saved model's outcomes on any dataset."""
+    if not dataset.manifest["split"][f"{part}_events"]:
+        raise SeqrecError(f"{dataset.path} has no {part} events to score")
+    groups = held_out(dataset, part, Runtime(bundle.ranker.model.device), bundle)
+    return outcomes_on(bundle.ranker, groups, measure_of(bundle.ranker, dataset))
 
 
 def evaluate_parts(
-    ranker: Ranker, dataset: Dataset, runtime: Runtime, bundle: Bundle | None = None
+    ranker: Ranker,
+    dataset: Dataset,
+    runtime: Runtime,
+    bundle: Bundle | None = None,
+    keep: Callable[[Part, Outcomes], None] | None = None,
 ) -> dict[str, Any]:
     """Validation and test metrics of every user, with the protocol that comparable runs must share."""
     measure = measure_of(ranker, dataset)
-    validation = evaluate(ranker, held_out(dataset, "validation", runtime, bundle), measure, runtime)
-    test = evaluate(ranker, held_out(dataset, "test", runtime, bundle), measure, runtime)
-    protocol = {"task": "rating", "split": dataset.manifest["split"]["name"], "dataset_hash": dataset.hash}
-    if isinstance(measure, RankingMeasure):
-        protocol |= {"task": "ranking", "candidates": "whole catalogue", "ties": "against the target"}
-    if ranker.model.reads_query_time:
-        protocol["query_time"] = "the model is told the time of the event that it predicts"
-    return {
-        "protocol": protocol,
+    validation, test = (
+        evaluate(
+            ranker,
+            held_out(dataset, part, runtime, bundle),
+            measure,
+            runtime,
+            partial(keep, part) if keep else None,
+        )
+        for part in PARTS
+    )
+    results = {
+        "protocol": protocol_of(ranker, dataset),
         "users": test.counts["users"],
         "counts": {"validation": validation.counts, "test": test.counts},
         "validation": validation.metrics,
         "test": test.metrics,
     }
+    if isinstance(measure, RankingMeasure):
+        spreads = (coverage(offers, ranker.counts) for offers in test.offers)
+        results["coverage"] = dict(zip(measure.scopes, spreads, strict=True))
+    return results
+
+
+def protocol_of(ranker: Ranker, dataset: Dataset) -> dict[str, str]:
+    protocol = {"task": "rating", "split": dataset.manifest["split"]["name"], "dataset_hash": dataset.hash}
+    if not ranker.model.scale:
+        protocol |= {"task": "ranking", "candidates": "whole catalogue", "ties": "against the target"}
+    if ranker.model.reads_query_time:
+        protocol["query_time"] = "the model is told the time of the event that it predicts"
+    return protocol
+
+
+def served_scope(validation: Mapping[str, Any]) -> str:
+    """The one that did better on validation; for ratings, `frozen`."""
+    if "frozen" in validation:
+        return "frozen"
+    return "all" if validation["all"]["ndcg@10"] > validation["unseen"]["ndcg@10"] else "unseen"
 
 
 def require_held_out(dataset: Dataset, task: Task) -> None:

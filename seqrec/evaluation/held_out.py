@@ -9,9 +9,10 @@ import numpy as np
 from seqrec.data.batch import Batch
 from seqrec.data.dataset import Dataset
 from seqrec.data.histories import Histories
-from seqrec.data.shards import Part, read_held_out
+from seqrec.data.shards import Arrays, Part, UserIndices, read_columns, read_held_out
 from seqrec.runtime import Runtime
 from seqrec.serving.bundle import Bundle
+from seqrec.storage import Location
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,8 @@ class HeldOut:
 
     histories: Histories
     begin: np.ndarray
+    numbers: np.ndarray | None = None
+    """The users' indices in the dataset, where the histories have those of a model."""
 
     @property
     def sizes(self) -> np.ndarray:
@@ -39,6 +42,7 @@ def held_out(
 ) -> Iterator[HeldOut]:
     """This worker's users, in the indices of `bundle`, or else of a model trained on this dataset.
 
+    Every worker gets a share of every shard that has any, even an empty share, so they can stay in step.
     `limit` keeps that many users over all workers: a uniform sample, as users are stored in hash order.
     """
     if bundle:
@@ -46,10 +50,20 @@ def held_out(
     items = (
         bundle.item_indices(dataset.item_ids()) if bundle else dataset.model_indices(dataset.trained_items)
     )
-    read = partial(read_held_out, part=part, user_indices=bundle.user_indices if bundle else None)
+    read = partial(_read, part=part, user_indices=bundle.user_indices if bundle else None)
     for arrays in runtime.feed(read, dataset.shards):
-        begin, mine = arrays.pop("begin"), slice(runtime.rank, limit, runtime.world)
-        if len(begin[mine]):
-            yield HeldOut(Histories(**arrays).take(mine).recode(items), begin[mine])
+        begin, numbers = arrays.pop("begin"), arrays.pop("numbers")
+        mine = slice(runtime.rank, limit, runtime.world)
+        if len(begin):
+            yield HeldOut(Histories(**arrays).take(mine).recode(items), begin[mine], numbers[mine])
         if limit is not None and (limit := limit - len(begin)) <= 0:
             return
+
+
+def _read(shard: Location, part: Part, user_indices: UserIndices | None) -> Arrays:
+    arrays = read_held_out(shard, part)
+    arrays["numbers"] = arrays["users"]
+    if user_indices:
+        ids = read_columns([shard], ["user", "user_id"])
+        arrays["users"] = user_indices(ids["user_id"].take(np.searchsorted(ids["user"], arrays["numbers"])))
+    return arrays

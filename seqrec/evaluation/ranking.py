@@ -7,14 +7,16 @@ import numpy as np
 
 from seqrec.data.histories import UNKNOWN
 from seqrec.evaluation.held_out import HeldOut
-from seqrec.serving.ranker import Lists, Ranker, Seen
+from seqrec.evaluation.outcomes import RANKING_METRICS, Outcomes
+from seqrec.serving.ranker import Ranker, Seen
 
 CUTOFFS = (5, 10, 20)
-NAMES = [f"{name}@{k}" for k in CUTOFFS for name in ("hr", "ndcg", "precision", "recall", "mrr")]
+NAMES = [f"{name}@{k}" for k in CUTOFFS for name in RANKING_METRICS]
 SCOPES: dict[str, Seen] = {"all": "keep", "unseen": "drop"}
 """`all` ranks every item, `unseen` leaves out the user's earlier ones."""
 DEPTH = max(CUTOFFS) + 1
 """One more than the longest list, which shows a tie across its end."""
+COVERAGE_AT = 10
 
 
 @dataclass(frozen=True)
@@ -27,25 +29,33 @@ class RankingMeasure:
     def shape(self) -> tuple[int, ...]:
         return len(self.scopes), len(NAMES)
 
-    def sums(self, ranker: Ranker, users: HeldOut) -> np.ndarray:
+    @property
+    def results(self) -> list[str]:
+        return [f"rank_{scope}" for scope in self.scopes]
+
+    def outcomes(self, ranker: Ranker, users: HeldOut, offers: np.ndarray) -> Outcomes:
+        """Also adds to `offers`, (scopes, items), how often each item was in the top `COVERAGE_AT`."""
         events = users.rolling()
-        targets = users.histories.items[events.ends].astype(np.int64)
-        if self.one_list:
-            asked, lists_of_targets, weights = users.frozen(), events.owners, np.ones(len(users.begin))
-        else:
-            asked, lists_of_targets, weights = events, np.arange(len(events)), 1 / users.sizes[events.owners]
+        targets, numbers = users.histories.items[events.ends].astype(np.int64), np.arange(len(events))
+        asked, lists_of_targets = (users.frozen(), events.owners) if self.one_list else (events, numbers)
         # A key for each wanted (list, item). Unknown items cannot be told apart, so each counts as one more.
-        catalogue, known = len(ranker.counts), targets != UNKNOWN
-        keys = np.unique(lists_of_targets[known] * catalogue + targets[known])
-        wanted = np.bincount(np.concatenate([keys // catalogue, lists_of_targets[~known]]))
-        sums = []
-        for lists in ranker.rank(asked, DEPTH, *(SCOPES[scope] for scope in self.scopes)):
+        catalogue = len(ranker.counts)
+        keys = np.where(targets == UNKNOWN, -1 - numbers, lists_of_targets * catalogue + targets)
+        keys, firsts = np.unique(keys, return_index=True)
+        results = {name: np.zeros(len(events), np.int8) for name in self.results}
+        found = ranker.rank(asked, DEPTH, *(SCOPES[scope] for scope in self.scopes))
+        for ranks, lists, counts in zip(results.values(), found, offers, strict=True):
+            filled = lists.items != UNKNOWN
+            np.add.at(counts, lists.items[:, :COVERAGE_AT][filled[:, :COVERAGE_AT]], 1)
             offered = np.arange(len(asked))[:, None] * catalogue + lists.items
-            relevant = np.isin(offered, keys) & (lists.items != UNKNOWN)
+            relevant = np.isin(offered, keys) & filled
             rows = np.flatnonzero(relevant.any(1))
-            hits = _hits(Lists(lists.items[rows], lists.scores[rows]), relevant[rows])
-            sums.append(_metrics(hits, wanted[rows]) @ weights[rows])
-        return np.array(sums)
+            places, hits = _places(lists.scores[rows], relevant[rows])
+            ranks[firsts[np.searchsorted(keys, offered[rows][hits])]] = places[hits]
+        return Outcomes.of(users, ranker.counts, np.sort(firsts), results, self.one_list)
+
+    def totals(self, outcomes: Outcomes) -> np.ndarray:
+        return np.array([[outcomes.per_user(scope, name).sum() for name in NAMES] for scope in self.scopes])
 
     def metrics(self, sums: np.ndarray, users: int) -> dict[str, Any]:
         means = (sums / users).round(12).tolist()  # the order of summation is not part of the result
@@ -54,20 +64,17 @@ class RankingMeasure:
         }
 
 
-def _hits(lists: Lists, relevant: np.ndarray) -> np.ndarray:
-    """(N, DEPTH): where the wanted items stand once each is put below the others that tie with it."""
-    missing = (0, 0), (0, DEPTH - relevant.shape[1])
-    scores = np.pad(lists.scores, missing, constant_values=-np.inf)
-    relevant = np.pad(relevant, missing) & (scores > scores[:, -1:])
-    return np.take_along_axis(relevant, np.lexsort((relevant, -scores)), 1)
+def _places(scores: np.ndarray, relevant: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Each item's place, from 1, with the wanted ones below the others that tie with them; and the hits."""
+    hits = relevant & (scores > scores[:, -1:]) if scores.shape[1] == DEPTH else relevant
+    return np.lexsort((hits, -scores)).argsort(1) + 1, hits
 
 
-def _metrics(hits: np.ndarray, wanted: np.ndarray) -> np.ndarray:
-    """(len(NAMES), N)"""
-    rows = []
-    for k in CUTOFFS:
-        top, ranks = hits[:, :k], np.arange(1, k + 1)
-        found, gains = top.sum(1), 1 / np.log2(ranks + 1)
-        ideal = gains.cumsum()[np.minimum(wanted, k) - 1]
-        rows += [found > 0, top @ gains / ideal, found / k, found / wanted, (top / ranks).max(1)]
-    return np.array(rows)
+def coverage(offers: np.ndarray, counts: np.ndarray) -> dict[str, Any]:
+    """How widely one scope's lists spread over the catalogue, whose items have these training events."""
+    head = np.argsort(-counts, kind="stable")[: max(len(counts) // 100, 1)]
+    return {
+        "items": int(np.count_nonzero(offers)),
+        "share": np.count_nonzero(offers) / len(counts),
+        "top_percent_share": float(offers[head].sum() / max(offers.sum(), 1)),
+    }

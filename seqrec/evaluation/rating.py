@@ -9,6 +9,7 @@ import torch
 
 from seqrec.data.histories import offsets_of
 from seqrec.evaluation.held_out import HeldOut
+from seqrec.evaluation.outcomes import Outcomes
 from seqrec.serving.ranker import Ranker
 from seqrec.serving.states import ratings_of, states_of
 
@@ -19,27 +20,38 @@ SCOPES = ("frozen", "rolling")
 
 class RatingMeasure:
     shape: tuple[int, ...] = len(SCOPES), 3, len(GROUPS)
+    results = tuple(f"error_{scope}" for scope in SCOPES)
+    one_list = False
 
-    def sums(self, ranker: Ranker, users: HeldOut) -> np.ndarray:
-        """For each scope and group: the ratings, their squared errors and their absolute errors."""
+    def outcomes(self, ranker: Ranker, users: HeldOut, offers: np.ndarray) -> Outcomes:
+        """Of the events that have a rating. Nothing is offered."""
         assert users.histories.ratings is not None
         events = users.rolling()
         items, ratings = (
             users.histories.items[events.ends],
             users.histories.ratings[events.ends].astype(float),
         )
-        rated = ~np.isnan(ratings)
-        groups = np.searchsorted(list(GROUPS.values()), users.begin[events.owners][rated], side="right") - 1
         rolling = states_of(ranker.model, events)
         if ranker.model.reads_query_time:  # the history stops at the cut, but the clock goes on
             frozen = states_of(ranker.model, replace(events, lengths=users.begin[events.owners]))
         else:
             frozen = rolling[torch.from_numpy(offsets_of(users.sizes)[events.owners])]
-        sums = []
-        for states in (frozen, rolling):
-            errors = (ratings - ratings_of(ranker.model, states, items))[rated]
-            sums.append([np.bincount(groups, part, len(GROUPS)) for part in (None, errors**2, abs(errors))])
-        return np.array(sums)
+        errors = (ratings - ratings_of(ranker.model, states, items) for states in (frozen, rolling))
+        results = dict(zip(self.results, errors, strict=True))
+        return Outcomes.of(users, ranker.counts, ~np.isnan(ratings), results)
+
+    def totals(self, outcomes: Outcomes) -> np.ndarray:
+        """For each scope and group: the ratings, their squared errors and their absolute errors."""
+        groups = np.searchsorted(list(GROUPS.values()), outcomes.columns["history"], side="right") - 1
+        return np.array(
+            [
+                [np.bincount(groups, part, len(GROUPS)) for part in (None, errors**2, abs(errors))]
+                for errors in map(outcomes.columns.__getitem__, self.results)
+            ]
+        )
+
+    def sums(self, ranker: Ranker, users: HeldOut) -> np.ndarray:
+        return self.totals(self.outcomes(ranker, users, np.empty(0)))
 
     def metrics(self, sums: np.ndarray, users: int) -> dict[str, Any]:
         return {

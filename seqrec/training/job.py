@@ -13,11 +13,13 @@ from seqrec import storage
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.errors import ClusterError, SeqrecError
-from seqrec.evaluation.evaluator import evaluate_parts
+from seqrec.evaluation.evaluator import evaluate_parts, served_scope
+from seqrec.evaluation.ranking import SCOPES
+from seqrec.evaluation.scores_file import writing_scores
 from seqrec.runtime import Runtime
-from seqrec.serving.ranker import Ranker, Seen
+from seqrec.serving.ranker import Ranker
 from seqrec.storage.s3 import Unreachable
-from seqrec.training.folder import HELD_OUT_MODEL, METRICS, MODEL, is_finished, mark_finished
+from seqrec.training.folder import HELD_OUT_MODEL, METRICS, MODEL, SCORES, is_finished, mark_finished
 from seqrec.training.journal import Archive
 from seqrec.training.loop import Fitted
 from seqrec.training.models import bundle_of, facts_of
@@ -69,15 +71,17 @@ class TrainingJob:
         if self.refit:
             refitted, served = self._fit(runtime, [stage.position.best_epoch for stage in stages])
             rankers = {MODEL: served, HELD_OUT_MODEL: ranker}
-        results = evaluate_parts(ranker, self.dataset, runtime)
         if runtime.rank != 0:
+            evaluate_parts(ranker, self.dataset, runtime, keep=lambda part, outcomes: None)
             return
 
-        seen = _better_on_validation(results["validation"])
-        runtime.report(f"Lists will {seen} the items already in a history, unless --seen says otherwise")
-        self.archive.lease.check()
-        for name, saved in rankers.items():
-            bundle_of(self.config, self.dataset, saved, seen).save(self.archive.folder / name)
+        with writing_scores(self.archive.folder / SCORES) as keep:
+            results = evaluate_parts(ranker, self.dataset, runtime, keep=keep)
+            seen = SCOPES.get(served_scope(results["validation"]), "drop")
+            runtime.report(f"Lists will {seen} the items already in a history, unless --seen says otherwise")
+            self.archive.lease.check()
+            for name, saved in rankers.items():
+                bundle_of(self.config, self.dataset, saved, seen).save(self.archive.folder / name)
         metrics = {
             "model": self.config.recipe,
             "runtime": runtime.name,
@@ -96,12 +100,7 @@ class TrainingJob:
     def _fit(self, runtime: Runtime, refit_epochs: list[int] | None = None) -> tuple[list[Fitted], Ranker]:
         facts = facts_of(self.config, self.dataset, held_out_too=refit_epochs is not None)
         stages = fit_stages(self.config, self.dataset, facts, runtime, self.archive, refit_epochs)
-        return stages, Ranker(stages[-1].model, facts.counts)
-
-
-def _better_on_validation(metrics: dict[str, Any]) -> Seen:
-    repeats_help = "all" in metrics and metrics["all"]["ndcg@10"] > metrics["unseen"]["ndcg@10"]
-    return "keep" if repeats_help else "drop"
+        return stages, Ranker(stages[-1].model, facts.counts, facts.features)
 
 
 def _history(stage: Fitted) -> dict[str, Any]:

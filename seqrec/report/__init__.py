@@ -1,0 +1,1 @@
+"""Judging finished runs: comparisons, and report.html."""

@@ -1,0 +1,44 @@
+"""What a finished run has recorded of itself."""
+
+from typing import Any
+
+from seqrec import storage
+from seqrec.data.shards import Part
+from seqrec.errors import SeqrecError
+from seqrec.evaluation.evaluator import score
+from seqrec.evaluation.outcomes import Outcomes
+from seqrec.evaluation.scores_file import read_scores
+from seqrec.runs.run import Run
+from seqrec.runs.sweep import BEST, TABLE
+from seqrec.storage import Location
+from seqrec.training.folder import CONFIG, SCORES, SWEEP
+from seqrec.yaml_text import parse_yaml
+
+
+def is_sweep(folder: Location) -> bool:
+    return (folder / TABLE).is_file()
+
+
+def run_in(path: storage.PathLike) -> Run:
+    """A sweep stands for its winner."""
+    folder = storage.current(storage.resolve(path))
+    if not is_sweep(folder):
+        return Run.open(folder)
+    storage.read_manifest(folder, "sweep")
+    return Run.open(folder.parent if folder.name == SWEEP and not (folder / BEST).exists() else folder / BEST)
+
+
+def outcomes_of(run: Run, part: Part = "test") -> Outcomes:
+    """Only a run that has lost its scores needs its model and its dataset for this."""
+    if (run.path / SCORES).exists():
+        return read_scores(run.path / SCORES, part)
+    return score(run.held_out_bundle, run.dataset, part)
+
+
+def settings_of(run: Run) -> dict[str, Any]:
+    """Its config.yaml."""
+    path = run.path / CONFIG
+    settings = parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(settings, dict) or "seed" not in settings:
+        raise SeqrecError(f"{path} is not a run's config; restore it")
+    return settings
