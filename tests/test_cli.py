@@ -42,7 +42,7 @@ def test_the_commands_chain(seqrec, tmp_path):
 
     assert seqrec("recommend", "run", "--k", 3, "--out", "lists.csv")[0] == 0
     rows = list(csv.DictReader((tmp_path / "lists.csv").read_text(encoding="utf-8-sig").splitlines()))
-    assert (len(rows), list(rows[0])) == (120, ["user_id", "rank", "item_id", "score"])
+    assert (len(rows), list(rows[0])) == (120, ["user_id", "rank", "item_id", "score", "fallback"])
     assert f"{float(rows[0]['score']):.4f}" in seqrec("recommend", "run", "--user", rows[0]["user_id"])[1]
     assert "first 60 of 120 rows" in seqrec("recommend", "run", "--k", 3, "--log", "log.csv")[1]
     status, printed = seqrec("recommend", "run", "--history", 'i1, "x,y"')

@@ -4,6 +4,7 @@ import math
 import shutil
 from collections import defaultdict
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -65,33 +66,30 @@ def test_evaluate_repeats_the_metrics_and_matches_items_by_id(shop_run, historie
     assert seqrec.evaluate(shop_run, shifted)["test"] == shop_run.metrics["test"]
 
 
-def test_seen_items_are_offered_by_default_only_where_users_repeat(tmp_path):
-    logs = {
-        "keep": [[user % 5] * 5 for user in range(60)],
-        "drop": [list(range(u % 9, u % 9 + 6)) for u in range(60)],
-    }
-    for seen, lists in logs.items():
-        run = seqrec.run(as_log(lists), tmp_path / seen, model="popular", refit=False)
-        assert ("i3" in run.recommend(["i3"], k=50)["item_id"].to_pylist()) == (seen == "keep")
+@pytest.mark.parametrize("model", ["popular", "sasrec"])
+@pytest.mark.parametrize("seen", ["keep", "drop"])
+def test_seen_items_are_offered_by_default_only_where_users_repeat(model, seen, tmp_path, caplog):
+    """Shoppers buy their few staples again among other things; viewers see each film once."""
+    rng, tastes = np.random.default_rng(0), 1 / np.arange(3, 63)
+    lists = [rng.choice(60, 10, replace=False, p=tastes / tastes.sum()) for _ in range(200)]
+    if seen == "keep":
+        lists = [np.where(rng.random(10) < 0.5, rng.choice(items[:3], 10), items) for items in lists]
+    with caplog.at_level("INFO", "seqrec"):
+        settings = QUICK if model == "sasrec" else {}
+        run = seqrec.run(as_log(lists), tmp_path / "run", model=model, settings=settings, refit=False)
+    assert f"Lists will {seen} the items" in caplog.text
+    assert ("i3" in run.recommend(["i3"], k=60)["item_id"].to_pylist()) == (seen == "keep")
 
 
 def test_unknown_items_are_skipped_and_named(shop_run, histories, caplog):
     known = next(iter(histories.values()))
     assert shop_run.recommend([*known, "no such thing"]) == shop_run.recommend(known)
     assert "'no such thing'" in caplog.text
-    with pytest.raises(SeqrecError, match="knows no item of this history"):
-        shop_run.recommend(["no such thing"])
-    with pytest.raises(SeqrecError, match="no user 'nobody'"):
-        shop_run.recommend(user="nobody")
 
 
-def test_a_stranger_in_a_fresh_log_gets_popular_items(shop_run, histories, caplog, tmp_path):
-    log = pa.table({"user": ["old", "new"], "item": [next(iter(histories.values()))[0], "no such thing"]})
-    items = pq.read_table(shop_run.path / "dataset/items.parquet").sort_by([("train_events", "descending")])
-    assert by_user(shop_run.recommend(log=log, k=1))["new"] == [items["item_id"][0].as_py()]
-    assert "1 user(s) have no known item" in caplog.text
+def test_a_log_of_other_ids_is_refused_and_leaves_no_file(shop_run, tmp_path):
     with pytest.raises(SeqrecError, match="knows no item of this log"):
-        shop_run.write_recommendations(tmp_path / "lists.csv", log=log[1:])
+        shop_run.write_recommendations(tmp_path / "lists.csv", log=as_log(random_lists(30, 9, 4, 4)))
     assert not list(tmp_path.iterdir())
 
 
@@ -164,4 +162,5 @@ def test_titles_stand_beside_the_ids(tmp_path):
         "item_id",
         "score",
         "title",
+        "fallback",
     ]

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import Any
 
 from seqrec.data.log_options import LogOptions
 from seqrec.errors import SeqrecError
@@ -42,6 +43,12 @@ class Reading:
     """Whether to leave times and ratings unread."""
     column_option: str = "--{}"
     """How the command spells the option that names a role's column."""
+    inherited: Mapping[str, Any] = field(default_factory=dict)
+    """The `filters` of a model's training log. They hold where the user says nothing else."""
+
+    def has_column(self, role: str, names: Sequence[str]) -> bool:
+        given = getattr(self.options, role)
+        return bool(_usual(names, role, self)) if given is None else given != NO_COLUMN
 
     def option(self, role: str) -> str:
         return self.column_option.format(role)

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import groupby, pairwise
-from operator import itemgetter
+from operator import attrgetter, itemgetter
 
 import numpy as np
 import pyarrow as pa
@@ -51,11 +51,13 @@ class Loaded:
     dropped: dict[str, int]
 
 
-def read_sequences(log: Log, reading: Reading) -> Iterator[pa.Table]:
+def read_sequences(
+    log: Log, reading: Reading, filtered: Callable[[Loaded], Partitions] = attrgetter("partitions")
+) -> Iterator[pa.Table]:
     """Bounded tables with a row for each user: `user_id`, `item_ids`, any `timestamps` and `ratings`."""
     with open_workspace() as work:
         loaded = load(open_source(log, reading), work, Handling())
-        for table in in_shards(loaded.partitions.map(Sequences.table), TABLE_EVENTS):
+        for table in in_shards(filtered(loaded).map(Sequences.table), TABLE_EVENTS):
             part = Sequences.from_table(table)
             lists = {name: values for name, values in part.lists.items() if name not in ("items", "moments")}
             yield replace(part, lists={"item_ids": loaded.item_ids.take(part.items), **lists}).table()
@@ -137,8 +139,9 @@ def _report(tally: Tally, source: Source) -> int:
         raise SeqrecError(f"{source.name} has no events, only column names")
     logger.info(f"Read {tally.rows:,} events from {source.name}")
     types = listed([name for name, _ in tally.event_types.most_common()])
+    inherited = source.reading.inherited.get("keep_events", [])  # a short log may well lack one of these
     for wanted in source.reading.options.keep_events if types else []:
-        if wanted.lower() not in tally.event_types:
+        if wanted.lower() not in tally.event_types and wanted not in inherited:
             raise SeqrecError(f"no event has the type {wanted!r}; give --keep-events some of {types}")
     report_dropped(tally.dropped)
     if tally.unrated:

@@ -13,6 +13,8 @@ import pyarrow.compute as pc
 
 from seqrec.data.columns import ID_ROLES, Reading, listed, usual_role
 from seqrec.data.files import File, files_of
+from seqrec.data.id_types import text_ids
+from seqrec.data.log_options import LogOptions
 from seqrec.data.rows import Rows
 from seqrec.data.table_reader import read_parquet, read_table
 from seqrec.data.text_reader import read_text
@@ -22,6 +24,9 @@ Log = Any
 """A path, folder or glob, or a list of them; an Arrow table; or a data frame."""
 
 CHUNK_BYTES = 64 << 20
+_ROW_FILTERS = {"keep_events": "event", "min_rating": "rating", "drop_users": "user", "drop_items": "item"}
+"""Each with the column that it reads."""
+HISTORY_FILTERS = ("drop_duplicates", "drop_repeats")
 
 logger = logging.getLogger("seqrec")
 
@@ -37,6 +42,13 @@ class Source:
     openers: Sequence[Callable[[], Rows | None]]
     """One for each file. It gives None if the file is empty."""
     unit: str
+    text_ids: list[str]
+
+    def remembered(self) -> dict[str, Any]:
+        """For a dataset's manifest: what a fresh log, and results in a data frame, are to follow."""
+        lasting = {*_ROW_FILTERS, *HISTORY_FILTERS}
+        filters = self.reading.options.model_dump(include=lasting, exclude_defaults=True)
+        return {"filters": filters, "text_ids": self.text_ids}
 
     def file_name(self, file: int) -> str:
         return str(self.files[file]) if self.files else self.name
@@ -95,9 +107,13 @@ def open_source(log: Log, reading: Reading) -> Source:
         name = str(files[0]) + (f" and {len(files) - 1:,} more file(s)" if files[1:] else "")
         openers = [partial(_read_file, file, reading) for file in files]
     else:
+        if hasattr(log, "__arrow_c_stream__") and not hasattr(log, "iloc"):
+            log = pa.table(log)  # a stream can be read only once
         name, openers = "the table", [read_table(log, reading)]
     if (first := next(filter(None, (opener() for opener in openers)), None)) is None:
         raise SeqrecError(f"{name} is empty; a log needs a row for each event, with a user and an item")
+    if (inheriting := _with_inherited(reading, first)) != reading.options:
+        return open_source(log, replace(reading, options=inheriting))
     if first.layout:  # A short last file could not be recognised alone.
         alike = replace(reading, options=reading.options.model_copy(update={"layout": first.layout}))
         openers = [partial(_read_file, file, alike) for file in files]
@@ -115,7 +131,23 @@ def open_source(log: Log, reading: Reading) -> Source:
         )
     for note in itertools.chain(first.notes, _choices(first, reading)):
         logger.info(note)
-    return Source(name, reading, first.columns, files, openers, first.unit)
+    for option in sorted(reading.inherited.keys() & _ROW_FILTERS.keys() - options.model_fields_set):
+        logger.warning(
+            f"The training log was read with --{option.replace('_', '-')}, but {name} has no "
+            f"{_ROW_FILTERS[option]} column, so all its events count"
+        )
+    texts = text_ids(files[0] if files else log, first.columns)
+    return Source(name, reading, first.columns, files, openers, first.unit, texts)
+
+
+def _with_inherited(reading: Reading, rows: Rows) -> LogOptions:
+    taken = {
+        option: reading.inherited[option]
+        for option, role in _ROW_FILTERS.items()
+        if option in reading.inherited.keys() - reading.options.model_fields_set
+        and (role in rows.chosen or reading.has_column(role, rows.names))
+    }
+    return reading.options.model_copy(update=taken)
 
 
 def _read_file(file: File, reading: Reading) -> Rows | None:

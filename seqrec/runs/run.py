@@ -1,11 +1,12 @@
 """A finished run: its metrics, and recommendations from its model."""
 
-from collections.abc import Iterable, Iterator, Sequence
+import shutil
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
-from datetime import datetime
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, Generic, Self, TypeVar, Unpack, cast
 
+import numpy as np
 import pyarrow as pa
 
 from seqrec import storage
@@ -14,43 +15,59 @@ from seqrec.data.shards import read_columns
 from seqrec.devices import default_device
 from seqrec.errors import SeqrecError
 from seqrec.runs import sources
-from seqrec.runs.sources import Columns
+from seqrec.runs.frames import as_frame
+from seqrec.runs.ids import Id, Ids, as_texts, read_ids
+from seqrec.runs.options import DEFAULT_K, Columns, Offer, Ranking, Request, spelled_out
 from seqrec.runs.titles import Titles
 from seqrec.serving.atoms import atom_items, atom_weights
 from seqrec.serving.bundle import FILES, Bundle
-from seqrec.serving.lists import ListOptions, Users, list_tables
+from seqrec.serving.filters import allowed_items
+from seqrec.serving.index import FOLDER as INDEX
+from seqrec.serving.index import Index
+from seqrec.serving.indexing import DEFAULT_RECALL, build_index
+from seqrec.serving.lists import Lister, ListOptions, Users
 from seqrec.serving.output import write_tables
 from seqrec.serving.predictions import predict_ratings
 from seqrec.serving.ranker import Seen
+from seqrec.serving.similar import Neighbours
 from seqrec.storage import Location
 from seqrec.training.folder import HELD_OUT_MODEL, MODEL
 
+Rows = TypeVar("Rows")
 
-@dataclass(frozen=True)
-class Run:
+
+@dataclass(frozen=True, repr=False)
+class Run(Generic[Rows]):
+    """A run's folder, or its `model` folder alone. Files are read when they are first needed."""
+
     path: Location
     manifest: dict[str, Any]
+    frames: bool = False
+    """Whether results are pandas data frames, or Arrow tables."""
 
     @classmethod
-    def open(cls, path: storage.PathLike) -> Self:
-        folder = storage.resolve(path)
+    def open(cls, path: storage.PathLike, frames: bool = False) -> Self:
+        folder = storage.current(storage.resolve(path))
         storage.check_access(folder)
-        bare = any((folder / name).exists() for name in FILES - {storage.MANIFEST})
-        return cls(
-            folder,
-            storage.read_manifest(folder, "model" if bare and not (folder / MODEL).exists() else "run"),
+        bare = not (folder / MODEL).exists() and any(
+            (folder / name).exists() for name in FILES - {storage.MANIFEST}
         )
+        return cls(folder, storage.read_manifest(folder, "model" if bare else "run"), frames)
+
+    def __fspath__(self) -> str:
+        return str(self.path)
+
+    def __repr__(self) -> str:
+        if self.manifest["kind"] == "model":
+            return f"<seqrec model at {self.path}>"
+        test = self.metrics["test"]
+        name = "ndcg@10" if "all" in test else "rmse"
+        scores = ", ".join(f"{test[scope][name]:.4f} ({scope})" for scope in test)
+        return f"<seqrec run of {self.metrics['model']} at {self.path}; test {name}: {scores}>"
 
     @property
     def model_folder(self) -> Location:
         return self.path if self.manifest["kind"] == "model" else self.path / MODEL
-
-    def _require_run(self, lacking: str) -> None:
-        if self.manifest["kind"] == "model":
-            raise SeqrecError(f"{self.path} holds a model alone, without {lacking}, or open the whole run")
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -65,10 +82,16 @@ class Run:
     @cached_property
     def held_out_bundle(self) -> Bundle:
         """The model of the metrics."""
-        return (
-            Bundle.load(self.path / HELD_OUT_MODEL, default_device())
-            if self.metrics["refit"]
-            else self.bundle
+        folder = self.path / HELD_OUT_MODEL
+        apart = self.metrics["refit"] or folder.exists()
+        return Bundle.load(folder, default_device()) if apart else self.bundle
+
+    @cached_property
+    def index(self) -> Index | None:
+        if storage.is_vacant(self.model_folder / INDEX):
+            return None
+        return Index.load(
+            self.model_folder, self.bundle.checksum, self.bundle.item_vectors("an index").cpu().numpy()
         )
 
     @cached_property
@@ -88,38 +111,56 @@ class Run:
     def titles(self) -> Titles:
         return Titles(self.bundle.item_ids, self.bundle.catalogue.titles)
 
-    def recommend(self, history: Sequence[str] | None = None, **options: Any) -> pa.Table:
-        """`user_id`, `rank`, `item_id`, `score` and any `title`, as one table. See `lists`."""
-        return pa.concat_tables(self.lists(history, **options))
+    @spelled_out
+    def recommend(self, history: Iterable[Id] | None = None, **options: Unpack[Request]) -> Rows:
+        """Top-k lists: `user_id`, `rank`, `item_id`, `score`, any `title`, and `fallback`.
 
+        For one `history` of item ids, oldest first; or for a `user`, some `users`, or all. Their histories
+        come from `log` if it is given, and otherwise from the run's dataset, held-out events included.
+        Whoever has no known item gets recent popular ones, with `fallback` set.
+
+        `allow` and `deny` take item ids, or the path of a file of them. `where` and `where_not` take
+        attributes, as in {"genres": ["Comedy", "Drama"]}. `seen` is "keep" or "drop".
+        """
+        table = pa.concat_tables(self.lists(history, **options))
+        return self._rows(table, options.get("log"), options.get("columns"))
+
+    @spelled_out
     def write_recommendations(
-        self, out: storage.PathLike, history: Sequence[str] | None = None, **options: Any
+        self, out: storage.PathLike, history: Iterable[Id] | None = None, **options: Unpack[Request]
     ) -> None:
-        """Stream the lists to a .parquet or .csv file. Takes the arguments of `lists`."""
+        """Stream what `recommend` gives to a .parquet or .csv file."""
         write_tables(self.lists(history, **options), out)
 
-    def lists(
-        self,
-        history: Sequence[str] | None = None,
-        *,
-        user: str | None = None,
-        log: Any = None,
-        columns: Columns | None = None,
-        k: int = 10,
-        seen: Seen | None = None,
-        at: datetime | str | None = None,
-    ) -> Iterator[pa.Table]:
-        """Top-k lists, in tables of bounded size.
+    @spelled_out
+    def lists(self, history: Iterable[Id] | None = None, **options: Unpack[Request]) -> Iterator[pa.Table]:
+        """What `recommend` gives, in Arrow tables of bounded size."""
+        lister, pieces = self.work(history, options)
+        return map(lister.table, pieces)
 
-        For one `history` of item ids, oldest first; or for one `user`; or for every user. Users'
-        histories come from `log` if it is given, read with `columns` such as {"user": "visitor"}, and
-        otherwise from the run's dataset, held-out events included. `seen` keeps or drops the items
-        already in a history; by default, whichever did better on validation. A model trained with
-        `model.times=query` recommends for the moment `at`, by default that of a history's last event.
-        """
-        options = ListOptions.parse({"k": k, "seen": seen, "at": at})
-        tables = list_tables(self.bundle, self._histories(history, user, log, columns), options)
-        return map(self.titles.beside, tables)
+    def work(self, history: Iterable[Id] | None, request: Request) -> tuple[Lister, Iterator[Users]]:
+        """What makes the lists, and the pieces of work to give it, here or on Ray."""
+        lister = self._lister(request)
+        return lister, lister.pieces(self._histories(history, request))
+
+    @spelled_out
+    def lister(self, **options: Unpack[Ranking]) -> Lister:
+        """For a server: the options, checked and resolved once for any number of histories."""
+        return self._lister(options)
+
+    @spelled_out
+    def similar(self, items: Id | Iterable[Id] | None = None, **options: Unpack[Offer]) -> Rows:
+        """For one item, some or all: `similar_to`, `rank`, `item_id`, `score` and any `title`."""
+        return self._rows(pa.concat_tables(self.similar_lists(items, **options)))
+
+    @spelled_out
+    def similar_lists(
+        self, items: Id | Iterable[Id] | None = None, **options: Unpack[Offer]
+    ) -> Iterator[pa.Table]:
+        """What `similar` gives, in Arrow tables of bounded size."""
+        several = items if isinstance(items, Iterable) and not isinstance(items, str) else [items]
+        ids = None if items is None else as_texts(several, "items")
+        return self._neighbours.tables(ids, _length(options.get("k", DEFAULT_K)), self._allowed(options))
 
     def samples(
         self, users: int = 3, k: int = 5, seen: Seen | None = None
@@ -128,42 +169,100 @@ class Run:
         ids = self.dataset.item_ids()
         samples = []
         for row in read_columns(self.dataset.shards[:1], ["user_id", "items"])[:users].to_pylist():
-            top = self.recommend(user=row["user_id"], k=k, seen=seen)["item_id"]
+            (top,) = self.lists(user=row["user_id"], k=k, seen=seen)
             latest = ids.take(row["items"][-k:])
-            samples.append((row["user_id"], self.titles.labels(latest), self.titles.labels(top)))
+            samples.append((row["user_id"], self.titles.labels(latest), self.titles.labels(top["item_id"])))
         return samples
 
-    def predict(self, pairs: Any, *, columns: Columns | None = None) -> pa.Table:
+    def predict(self, pairs: Any, *, columns: Columns | None = None) -> Rows:
         """A rating for each row of `pairs`, a file or table with a user and an item column, in its order."""
         if self.bundle.description.scale is None:
             raise SeqrecError("this run ranks items and predicts no ratings; train one with --task rating")
         asked = sources.pairs(self.bundle, pairs, columns)
-        return predict_ratings(self.bundle, asked, sources.stored(self.bundle, self.dataset, None))
+        predicted = predict_ratings(self.bundle, asked, sources.stored(self.bundle, self.dataset, None))
+        return self._rows(predicted, pairs, columns)
 
-    def atoms(self, k: int = 10) -> pa.Table:
+    def atoms(self, k: int = DEFAULT_K) -> Rows:
         """S2PNM's dictionary: the `k` items that each atom favours most."""
-        return self.titles.beside(atom_items(self.bundle, ListOptions.parse({"k": k}).k))
+        return self._rows(self.titles.beside(atom_items(self.bundle, _length(k))))
 
     def atom_weights(
-        self, history: Sequence[str] | None = None, *, user: str | None = None, k: int = 10
-    ) -> pa.Table:
+        self, history: Iterable[Id] | None = None, *, user: Id | None = None, k: int = DEFAULT_K
+    ) -> Rows:
         """S2PNM's `k` heaviest atoms after each event of one `history` or one `user`."""
         if history is None and user is None:
             raise SeqrecError("give a user or a history, whose atoms are to be shown")
-        ((_, events),) = self._histories(history, user, None, None)
-        return atom_weights(self.bundle, events, ListOptions.parse({"k": k}).k)
+        ((_, events),) = self._histories(history, {"user": user})
+        if not len(events.known().items):
+            raise SeqrecError("the model knows no item of this history, so it has no atoms; check the ids")
+        return self._rows(atom_weights(self.bundle, events, _length(k)))
 
-    def _histories(
-        self, history: Sequence[str] | None, user: str | None, log: Any, columns: Columns | None
-    ) -> Iterable[Users]:
-        if history is not None and (user is not None or log is not None):
-            raise SeqrecError("--history is a whole history; it cannot be combined with --user or --log")
+    def build_index(
+        self, *, recall: float = DEFAULT_RECALL, log: Any = None, columns: Columns | None = None
+    ) -> dict[str, Any]:
+        """Give the model an approximate index, which lists then use, and return what was measured of it.
+
+        It is tuned to find the share `recall` of the exact lists' items, for users of the dataset or `log`.
+        """
+        groups = self._histories(None, {"log": log, "columns": columns})
+        vars(self).pop("index", None)
+        return build_index(self.bundle, self.model_folder, (histories for _, histories in groups), recall)
+
+    def save(self, out: storage.PathLike) -> Self:
+        """Copy the run to a new folder, and return the copy."""
+        storage.check_access(folder := storage.resolve(out), write=True)
+        if not storage.is_vacant(folder) or f"{folder}/".startswith(f"{self.path}/"):
+            raise SeqrecError(f"{folder} is taken; give a new or empty folder outside the run")
+        with storage.local_copy(self.path) as source, storage.staged(folder) as scratch:
+            shutil.copytree(source, scratch)
+        return self.open(folder, self.frames)
+
+    @cached_property
+    def _neighbours(self) -> Neighbours:
+        return Neighbours(self.bundle)
+
+    def _require_run(self, lacking: str) -> None:
+        if self.manifest["kind"] == "model":
+            raise SeqrecError(f"{self.path} holds a model alone, without {lacking}, or open the whole run")
+
+    def _rows(self, table: pa.Table, log: Any = None, columns: Columns | None = None) -> Rows:
+        return cast(Rows, as_frame(table, self.bundle, log, columns) if self.frames else table)
+
+    def _lister(self, options: Ranking) -> Lister:
+        given = {"k": options.get("k", DEFAULT_K), "seen": options.get("seen"), "at": options.get("at")}
+        checked = ListOptions.parse(given)
+        return Lister(
+            self.bundle, checked, self._allowed(options), None if options.get("exact") else self.index
+        )
+
+    def _allowed(self, options: Offer) -> np.ndarray | None:
+        allow, deny = self.ids(options.get("allow"), "allow"), self.ids(options.get("deny"), "deny")
+        return allowed_items(
+            self.bundle.catalogue, allow, deny, options.get("where"), options.get("where_not")
+        )
+
+    def ids(self, given: Ids | None, option: str, role: str = "item") -> list[str] | None:
+        """The ids that an option gives, itself or in a file."""
+        return None if given is None else read_ids(given, option, role, self.bundle.description.columns[role])
+
+    def _histories(self, history: Iterable[Id] | None, request: Request) -> Iterable[Users]:
+        user, users, log = request.get("user"), request.get("users"), request.get("log")
+        times, ratings = request.get("times"), request.get("ratings")
         if history is not None:
-            return [sources.typed(self.bundle, history)]
+            if any(other is not None for other in (user, users, log)):
+                raise SeqrecError("--history is a whole history; it cannot be combined with --user or --log")
+            return [sources.typed(self.bundle, history, times, ratings)]
+        if times is not None or ratings is not None:
+            raise SeqrecError("times and ratings are those of a history's items; give the history too")
+        if user is not None and users is not None:
+            raise SeqrecError("give one --user or several --users, not both")
+        if user is not None and isinstance(user, Iterable) and not isinstance(user, str):
+            raise SeqrecError("user is one id; give several as users")
+        wanted = self.ids(users if user is None else [user], "users", "user")
         if log is not None:
-            return map(self._checked, sources.logged(self.bundle, log, columns, user))
-        return sources.stored(self.bundle, self.dataset, user)
+            return sources.logged(self.bundle, log, request.get("columns"), wanted)
+        return sources.stored(self.bundle, self.dataset, wanted)
 
-    def _checked(self, users: Users) -> Users:
-        self.bundle.require_times(users[1].timestamps is not None, "the log")
-        return users
+
+def _length(k: int) -> int:
+    return ListOptions.parse({"k": k}).k

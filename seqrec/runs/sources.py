@@ -1,54 +1,87 @@
 """Where the histories to recommend for come from: typed ids, a dataset or a fresh log."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
-from seqrec.data.columns import Reading
+from seqrec.data.columns import Reading, listed
 from seqrec.data.dataset import Dataset
-from seqrec.data.histories import UNKNOWN, Histories
-from seqrec.data.log_options import LogOptions
+from seqrec.data.histories import SECOND, UNKNOWN, Histories
+from seqrec.data.log_options import LogOptions, PrepareOptions, Time
 from seqrec.data.shards import HISTORY_COLUMNS, read_columns
 from seqrec.errors import SeqrecError
+from seqrec.runs.ids import Id, as_texts
+from seqrec.runs.options import Columns
 from seqrec.serving.bundle import Bundle
 from seqrec.serving.lists import Users
+from seqrec.settings import Settings
 
-Columns = dict[str, Any]
-"""A column for any of the roles user, item, time and rating, and any other of the `LogOptions`."""
+FOREIGN_EVENTS = 100
+"""A log with this many events and no known item has other ids than the model, rather than new items."""
+NOBODY = pa.nulls(1, pa.string())
 
 logger = logging.getLogger("seqrec")
 
 
-def typed(bundle: Bundle, history: Sequence[str]) -> Users:
-    if isinstance(history, str) or not len(history):
-        raise SeqrecError("a history is a list of one or more item ids, oldest first")
-    ids = [str(item) for item in history]
-    items = bundle.item_indices(pa.array(ids))
-    unknown = ", ".join(repr(ids[i]) for i in np.flatnonzero(items == UNKNOWN)[:10])
-    if (items == UNKNOWN).all():
-        raise _no_known_item(bundle, f"history ({unknown})")
-    if unknown:
-        logger.warning(f"The model was not trained on these items: {unknown}")
-    return pa.nulls(1, pa.string()), Histories(items, np.array([0, len(items)]), np.array([UNKNOWN]))
+class _Events(Settings):
+    times: list[Time] | None
+    ratings: list[float | None] | None
 
 
-def stored(bundle: Bundle, dataset: Dataset, user: str | None) -> Iterator[Users]:
+def typed(
+    bundle: Bundle,
+    history: Iterable[Id],
+    times: Iterable[Any] | None = None,
+    ratings: Iterable[Any] | None = None,
+) -> Users:
+    ids, index_of = as_texts(history, "history"), bundle.catalogue.index_of
+    if unknown := [item for item in ids if item not in index_of]:
+        example = f"; its ids look like {bundle.item_ids[0].as_py()!r}" if unknown == ids else ""
+        logger.warning(f"The model was not trained on these items: {listed(unknown, 10)}{example}")
+    items = np.array([index_of.get(item, UNKNOWN) for item in ids], np.int32)
+    events = Histories(items, np.array([0, len(items)]), np.array([UNKNOWN]))
+    if times is None and ratings is None:
+        return NOBODY, events
+    given = _Events.parse({"times": times, "ratings": ratings})
+    for name, values in given:
+        if values is not None and len(values) != len(ids):
+            raise SeqrecError(f"the history has {len(ids)} items and {len(values)} {name}; give one for each")
+    if given.times is not None:
+        if given.times != sorted(given.times):
+            raise SeqrecError("the history's times go backwards; give its events oldest first")
+        moments = [round(time.timestamp() * SECOND) for time in given.times]
+        events = replace(events, timestamps=np.array(moments, np.int64))
+    return NOBODY, events if given.ratings is None else replace(events, ratings=np.array(given.ratings, "f4"))
+
+
+def stored(bundle: Bundle, dataset: Dataset, users: list[str] | None) -> Iterator[Users]:
     """The users of the dataset that the model was trained on, with their held-out events."""
     tables = (read_columns([shard], ["user_id", *HISTORY_COLUMNS]) for shard in dataset.shards)
-    indices = dataset.model_indices(len(bundle.item_ids))
-    for table in _of_user(tables, user, "the run's dataset"):
+    indices, missing = bundle.item_indices(dataset.item_ids()), dict.fromkeys(users or ())
+    for table in tables if users is None else _of_users(tables, missing):
         yield table["user_id"], Histories.from_arrow(table).recode(indices)
+    if missing or users == []:
+        yield _without_events(bundle, list(missing), "the run's dataset")
 
 
-def logged(bundle: Bundle, log: Any, columns: Columns | None, user: str | None) -> Iterator[Users]:
-    from seqrec.data.log import read_sequences  # DuckDB is needed for raw logs only
+def logged(bundle: Bundle, log: Any, columns: Columns | None, users: list[str] | None) -> Iterator[Users]:
+    """The users of a log, which is filtered as the training log was."""
+    from seqrec.data.filters import apply_filters  # DuckDB is needed for raw logs only
+    from seqrec.data.log import read_sequences
+    from seqrec.data.source import HISTORY_FILTERS
 
+    reading, missing = reading_of(bundle, columns), dict.fromkeys(users or ())
+    filters = PrepareOptions.parse(
+        {key: value for key, value in reading.inherited.items() if key in HISTORY_FILTERS}
+    )
+    tables = read_sequences(log, reading, lambda loaded: apply_filters(loaded, filters)[0])
     events = known = strangers = 0
-    for table in _of_user(read_sequences(log, _reading(bundle, columns)), user, "the log"):
+    for table in tables if users is None else _of_users(tables, missing):
+        bundle.require_times("timestamps" in table.column_names, "the log")
         ids = table["item_ids"].combine_chunks()
         items = pa.ListArray.from_arrays(ids.offsets, bundle.item_indices(ids.values))
         table = table.append_column("items", items).append_column(
@@ -62,38 +95,42 @@ def logged(bundle: Bundle, log: Any, columns: Columns | None, user: str | None) 
             strangers + (lengths == 0).sum(),
         )
         yield table["user_id"], histories
-    if not known and user is None:
-        raise _no_known_item(bundle, "log")
+    if not known and users is None and events >= FOREIGN_EVENTS:
+        raise SeqrecError(
+            f"the model knows no item of this log; its ids look like {bundle.item_ids[0].as_py()!r}"
+        )
     if known < events:
         logger.warning(f"The model was not trained on the items of {events - known:,} of {events:,} events")
     if strangers:
         logger.warning(f"{strangers:,} user(s) have no known item, so their lists follow no history")
+    if missing or users == []:
+        yield _without_events(bundle, list(missing), "the log")
 
 
 def pairs(bundle: Bundle, log: Any, columns: Columns | None) -> pa.Table:
     from seqrec.data.log import read_pairs
 
-    return read_pairs(log, _reading(bundle, columns))
+    return read_pairs(log, replace(reading_of(bundle, columns), inherited={}))
 
 
-def _reading(bundle: Bundle, columns: Columns | None) -> Reading:
+def reading_of(bundle: Bundle, columns: Columns | None) -> Reading:
     """For a second log. Here --user is an id, and columns are named with --user-column and the like."""
-    return Reading(LogOptions.parse(columns or {}), bundle.description.columns, column_option="--{}-column")
+    options, trained = LogOptions.parse(columns or {}), bundle.description
+    return Reading(options, trained.columns, column_option="--{}-column", inherited=trained.filters)
 
 
-def _no_known_item(bundle: Bundle, source: str) -> SeqrecError:
-    return SeqrecError(
-        f"the model knows no item of this {source}; its ids look like {bundle.item_ids[0].as_py()!r}"
-    )
+def _of_users(tables: Iterator[pa.Table], missing: dict[str, None]) -> Iterator[pa.Table]:
+    """The rows of the `missing` users, who are struck off as they are found."""
+    while missing and (table := next(tables, None)) is not None:
+        ids = table["user_id"].to_pylist()
+        if rows := [row for row, user in enumerate(ids) if user in missing]:
+            for row in rows:
+                del missing[ids[row]]
+            yield table.take(rows)
 
 
-def _of_user(tables: Iterator[pa.Table], user: str | None, source: str) -> Iterator[pa.Table]:
-    """All the tables, or just one user's row."""
-    if user is None:
-        yield from tables
-        return
-    for table in tables:
-        if len(row := table.filter(pc.equal(table["user_id"], str(user)))):
-            yield row
-            return
-    raise SeqrecError(f"there is no user {user!r} in {source}; for a new user, give --history")
+def _without_events(bundle: Bundle, users: list[str], source: str) -> Users:
+    if users:
+        logger.warning(f"{len(users):,} user(s) are not in {source}, so have no history: {listed(users, 5)}")
+    ids, none = pa.array(users, pa.string()), np.empty(0, np.int64)
+    return ids, Histories(none, np.zeros(len(ids) + 1, np.int64), bundle.user_indices(ids), timestamps=none)

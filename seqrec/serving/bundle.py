@@ -16,10 +16,12 @@ from seqrec import storage
 from seqrec.data.facts import Facts, RatingScale
 from seqrec.data.histories import UNKNOWN
 from seqrec.errors import SeqrecError
+from seqrec.models.base import Model
 from seqrec.models.config import AnyModel
 from seqrec.serving.catalogue import Catalogue
 from seqrec.serving.ranker import Ranker, Seen
 from seqrec.serving.sealed import seal, unsealed
+from seqrec.serving.search import Shelf
 from seqrec.settings import Settings
 from seqrec.storage import Location
 from seqrec.tensors import save_tensors
@@ -61,6 +63,23 @@ class Bundle:
     @property
     def features(self) -> dict[str, np.ndarray]:
         return self.ranker.features
+
+    @cached_property
+    def scorer(self) -> Model:
+        """The model, with its item vectors worked out once if it has any."""
+        model = self.ranker.model
+        if type(model).score is not Model.score:
+            return model
+        with torch.no_grad():
+            return Shelf(model.vectors(slice(None)), model)
+
+    def item_vectors(self, purpose: str) -> torch.Tensor:
+        if not isinstance(self.scorer, Shelf) or self.scorer.width == 1:
+            raise SeqrecError(
+                f"the {self.description.model.kind} model has no item vectors for {purpose}; "
+                "train one that has, such as sasrec"
+            )
+        return self.scorer.items.weight
 
     def require_times(self, present: bool, source: str) -> None:
         if "times" in self.description.model.needs and not present:

@@ -23,13 +23,13 @@ class Catalogue:
     """Lists of tokens such as `genres=Comedy`."""
 
     @classmethod
-    def of(cls, dataset: Dataset, items: int) -> Self:
-        """The dataset's first `items`."""
-        details = (
-            dataset.item_column(name)[:items].combine_chunks() if name in dataset.item_columns else None
-            for name in DETAILS
+    def of(cls, dataset: Dataset, rows: np.ndarray) -> Self:
+        def column(name: str) -> pa.Array:
+            return dataset.item_column(name, untouched=True).take(rows).combine_chunks()
+
+        return cls(
+            column("item_id"), *(column(name) if name in dataset.item_columns else None for name in DETAILS)
         )
-        return cls(dataset.item_ids()[:items].combine_chunks(), *details)
 
     @classmethod
     def from_lists(cls, ids: list[str], details: dict[str, list[Any]]) -> Self:
@@ -48,12 +48,11 @@ class Catalogue:
         return {item: index for index, item in enumerate(self.ids.to_pylist())}
 
     @cached_property
-    def tokens(self) -> tuple[list[str], np.ndarray, np.ndarray]:
-        """The distinct attributes; and for each use of one, its number among them and its item."""
+    def tokens(self) -> tuple[dict[str, dict[str, list[int]]], np.ndarray, np.ndarray]:
+        """The numbers of each attribute's values, in lower case; and the number and item of each use."""
         assert self.attributes is not None
-        uses = self.attributes.flatten().dictionary_encode()
-        owners = pc.list_parent_indices(self.attributes).to_numpy()
-        return uses.dictionary.to_pylist(), uses.indices.to_numpy(), owners
-
-    def title_column(self, items: np.ndarray | pa.Array) -> dict[str, pa.Array]:
-        return {} if self.titles is None else {"title": self.titles.take(items)}
+        uses, fields = self.attributes.flatten().dictionary_encode(), dict[str, dict[str, list[int]]]()
+        for number, token in enumerate(uses.dictionary.to_pylist()):
+            name, _, value = token.casefold().partition("=")
+            fields.setdefault(name, {}).setdefault(value, []).append(number)
+        return fields, uses.indices.to_numpy(), pc.list_parent_indices(self.attributes).to_numpy()

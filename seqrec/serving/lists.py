@@ -1,24 +1,28 @@
 """Top-k lists as tables, in the log's own ids."""
 
+import copy
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
+from functools import cached_property
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import torch
 from pydantic import PositiveInt
 
 from seqrec.data.batch import Batch
-from seqrec.data.histories import SECOND, UNKNOWN, Histories
+from seqrec.data.histories import SECOND, Histories
 from seqrec.errors import SeqrecError
 from seqrec.serving.bundle import Bundle
-from seqrec.serving.ranker import Seen
+from seqrec.serving.catalogue import Catalogue
+from seqrec.serving.index import Index
+from seqrec.serving.ranker import Lists, Seen
+from seqrec.serving.search import Search
 from seqrec.settings import Settings
 
-SCHEMA = pa.schema(
-    {"user_id": pa.string(), "rank": pa.int32(), "item_id": pa.string(), "score": pa.float32()}
-)
-TABLE_ROWS = 1 << 21
+TABLE_ROWS, TABLE_LISTS = 1 << 19, 1 << 13
 
 Users = tuple[pa.Array | pa.ChunkedArray, Histories]
 """User ids, and their histories in the model's item indices."""
@@ -30,22 +34,68 @@ class ListOptions(Settings):
     at: datetime | None = None
 
 
-def list_tables(bundle: Bundle, groups: Iterable[Users], options: ListOptions) -> Iterator[pa.Table]:
-    """A row for each user and rank, in tables of bounded size."""
-    k, seen = options.k, options.seen or bundle.description.seen
-    step = max(TABLE_ROWS // min(k, len(bundle.item_ids)), 1)
-    if options.at and not bundle.ranker.model.reads_query_time:
-        raise SeqrecError("this run's lists do not depend on when they are asked for; leave out --at")
-    for user_ids, histories in groups:
-        for start in range(0, len(histories), step):
-            (lists,) = bundle.ranker.rank(
-                _asked(histories.take(slice(start, start + step)), options.at), k, seen
-            )
-            rows, ranks = filled = np.nonzero(lists.items != UNKNOWN)
-            items = bundle.item_ids.take(lists.items[filled])
-            yield pa.table(
-                [user_ids.take(rows + start), ranks + 1, items, lists.scores[filled]], schema=SCHEMA
-            )
+@dataclass(frozen=True)
+class Lister:
+    """Answers any number of histories with the same options."""
+
+    bundle: Bundle
+    options: ListOptions
+    allowed: np.ndarray | None = None
+    index: Index | None = None
+
+    def __post_init__(self) -> None:
+        if self.options.at and not self.bundle.ranker.model.reads_query_time:
+            raise SeqrecError("this run's lists do not depend on when they are asked for; leave out --at")
+
+    @cached_property
+    def search(self) -> Search:
+        return Search(self.bundle.scorer, self.allowed, self.index)
+
+    def on(self, device: torch.device) -> Self:
+        """With the model on that device."""
+        ranker = self.bundle.ranker
+        if ranker.model.device.type == device.type:
+            return self
+        moved = replace(ranker, model=copy.deepcopy(ranker.model).to(device))
+        return replace(self, bundle=replace(self.bundle, ranker=moved))
+
+    def rank(self, histories: Histories) -> Lists:
+        k, seen = self.options.k, self.options.seen or self.bundle.description.seen
+        return self.bundle.ranker.rank(_asked(histories, self.options.at), k, seen, search=self.search)[0]
+
+    def table(self, users: Users) -> pa.Table:
+        """A row for each user and rank."""
+        lists = self.rank(users[1])
+        rows, columns = ranked_columns(self.bundle.catalogue, lists.items, lists.scores)
+        return pa.table({"user_id": users[0].take(rows), **columns, "fallback": lists.fallback[rows]})
+
+    def pieces(self, groups: Iterable[Users]) -> Iterator[Users]:
+        """The same users, few enough at a time for a table of bounded size."""
+        step = lists_at_once(self.bundle.catalogue, self.options.k)
+        for user_ids, histories in groups:
+            if len(histories) <= step:
+                yield user_ids, histories
+                continue
+            for rows in np.split(np.arange(len(histories)), range(step, len(histories), step)):
+                yield user_ids.take(rows), histories.take(rows)
+
+
+def lists_at_once(catalogue: Catalogue, k: int) -> int:
+    return min(max(TABLE_ROWS // min(k, len(catalogue.ids)), 1), TABLE_LISTS)
+
+
+def ranked_columns(
+    catalogue: Catalogue, items: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """For each filled place: its list's number; and `rank`, `item_id`, `score` and any `title`."""
+    rows, places = filled = np.nonzero(scores > -np.inf)
+    found = pa.array(items[filled])
+    columns = {
+        "rank": places.astype(np.int32) + 1,
+        "item_id": catalogue.ids.take(found),
+        "score": scores[filled],
+    }
+    return rows, columns | ({} if catalogue.titles is None else {"title": catalogue.titles.take(found)})
 
 
 def _asked(histories: Histories, at: datetime | None) -> Batch:

@@ -36,9 +36,10 @@ def write_tables(tables: Iterable[pa.Table], out: storage.PathLike) -> None:
 def _replaceable(path: Location, as_csv: bool, columns: list[str]) -> bool:
     with storage.open_input(path) as file:
         try:
-            return not file.size() or (
-                (pyarrow.csv.open_csv(file).schema if as_csv else pq.read_schema(file)).names == columns
-            )
+            if not file.size():
+                return True
+            found = (pyarrow.csv.open_csv(file).schema if as_csv else pq.read_schema(file)).names
+            return set(found) ^ set(columns) <= {"title", "fallback"}
         except (pa.ArrowInvalid, UnicodeError):
             return False
 

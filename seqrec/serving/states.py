@@ -17,9 +17,14 @@ MIN_HISTORIES = 16
 @torch.no_grad()
 def states_of(model: Model, batch: Batch) -> torch.Tensor:
     """(N, D), N > 0. Prefixes that fit the window share one pass; a longer one has its last window."""
-    model.eval()
+    if model.training:
+        model.eval()
     batch = batch if model.scale else batch.known()
     skip = np.maximum(batch.lengths - model.window, 0)
+    if len(batch) == 1:  # a request, for which arranging the passes would take as long as the model
+        lengths = batch.lengths - skip
+        histories = batch.histories.cut(batch.owners, skip, lengths)
+        return model.encode(Batch(histories, np.zeros(1, np.int64), lengths, batch.query_times))
     firsts = np.flatnonzero(
         np.diff(batch.owners, prepend=-1) | np.diff(skip, prepend=0) | (not model.one_pass)
     )

@@ -20,11 +20,18 @@ Top = tuple[torch.Tensor, torch.Tensor]
 """Scores and items, each with a row for every state."""
 
 
-def top_k(model: Model, states: torch.Tensor, k: int, exclusions: Sequence[Batch | None]) -> list[Top]:
+def top_k(
+    model: Model,
+    states: torch.Tensor,
+    k: int,
+    exclusions: Sequence[Batch | None],
+    allowed: np.ndarray | None = None,
+) -> list[Top]:
     """The best `k` fp32 scores and their items, best first, once for each entry of `exclusions`.
 
     State i is not offered the items in prefix i of that entry or an earlier one, so lists with and
-    without seen items cost one pass. Where too few items are left, scores are -inf.
+    without seen items cost one pass. `allowed` marks the items that any may be offered. Where too few
+    are left, scores are -inf.
     """
     catalogue = len(model.items)
     k = min(k, catalogue)
@@ -33,6 +40,7 @@ def top_k(model: Model, states: torch.Tensor, k: int, exclusions: Sequence[Batch
     group = max(math.isqrt(width // k), 1)
     height = max(min(tile_scores // width, tile_states, len(states)), 1)
     buffer = states.new_empty((width + group) * height)
+    barriers = None if allowed is None else upload(np.where(allowed, 0, -np.inf), states.device, np.float32)
     chunks = []
     for start in range(0, len(states), height):
         rows = slice(start, start + height)
@@ -44,6 +52,8 @@ def top_k(model: Model, states: torch.Tensor, k: int, exclusions: Sequence[Batch
             tile = buffer[: -(-size // group) * group * len(chunk)].view(-1, len(chunk))  # (C, n)
             model.score(chunk, slice(low, low + size), tile[:size])
             tile[size:] = -torch.inf
+            if barriers is not None:
+                tile[:size] += barriers[low : low + size, None]
             for number, excluded in enumerate(hidden):
                 if excluded is not None:
                     _hide(tile[:size], low, excluded)

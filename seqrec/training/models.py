@@ -7,6 +7,7 @@ import numpy as np
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.data.facts import Facts
+from seqrec.data.id_types import as_integers
 from seqrec.data.item_attributes import attribute_arrays
 from seqrec.data.item_text import text_vectors
 from seqrec.data.shards import read_training
@@ -16,6 +17,7 @@ from seqrec.registry import Need
 from seqrec.serving.bundle import Bundle, Description
 from seqrec.serving.catalogue import Catalogue
 from seqrec.serving.ranker import POPULARITY, Ranker, Seen
+from seqrec.training.new_items import with_new_items
 
 
 def facts_of(config: Config, dataset: Dataset, held_out_too: bool = False) -> Facts:
@@ -39,18 +41,29 @@ def _features(config: Config, needs: set[Need], dataset: Dataset, items: int) ->
     return features
 
 
-def bundle_of(config: Config, dataset: Dataset, ranker: Ranker, seen: Seen) -> Bundle:
+def bundle_of(
+    config: Config, dataset: Dataset, ranker: Ranker, seen: Seen, new_items: bool = False
+) -> Bundle:
+    """With `new_items`, a model that reads text also offers the items that have text and no event."""
+    ids = {"user": dataset.user_ids(), "item": dataset.item_column("item_id", untouched=True)}
     description = Description(
         model=config.model,
         scale=ranker.model.scale,
         columns=dataset.manifest["columns"],
         seen=seen,
         filters=dataset.manifest.get("filters", {}),
-        integer_ids=dataset.manifest.get("integer_ids", []),
+        integer_ids=[
+            role
+            for role in ids
+            if role not in dataset.manifest.get("text_ids", []) and as_integers(ids[role]) is not None
+        ],
     )
-    user_ids = [] if ranker.model.users is None else dataset.user_ids().to_pylist()
+    user_ids = [] if ranker.model.users is None else ids["user"].to_pylist()
     items = len(ranker.counts)
     features = ranker.features or _features(config, config.model.needs, dataset, items)
     if "attributes" not in config.model.needs:  # an objective's, which is not served
         features = {name: array for name, array in features.items() if name not in ("attributes", "fields")}
-    return Bundle(description, replace(ranker, features=features), Catalogue.of(dataset, items), user_ids)
+    ranker, rows = replace(ranker, features=features), np.arange(items)
+    if new_items:
+        ranker, rows = with_new_items(config, dataset, ranker)
+    return Bundle(description, ranker, Catalogue.of(dataset, rows), user_ids)
