@@ -149,6 +149,7 @@ def _build(
         "items": len(table),
         "events": events,
         "columns": source.columns,
+        **source.remembered(),
         "item_columns": described,
         "untouched_items": len(untouched),
         "last_times": last_times,

@@ -12,7 +12,7 @@ from seqrec.models.config import ModelConfig
 Owner = Literal["item", "user", "attribute"]
 OWNERS: tuple[Owner, ...] = ("item", "user", "attribute")
 
-NEIGHBOURS, TEMPERATURE = 10, 0.1
+NEIGHBOURS, TEMPERATURE = 10, 0.05
 MOST_DONORS = 50_000
 """Neighbours are sought among the most frequent items, whose rows are also the best trained."""
 PAIRS_AT_ONCE = 1 << 23
