@@ -24,6 +24,7 @@ from seqrec.training.journal import Archive
 from seqrec.training.loop import Fitted
 from seqrec.training.models import bundle_of, facts_of
 from seqrec.training.stages import fit_stages
+from seqrec.training.warm import WarmStart
 
 
 @contextmanager
@@ -57,6 +58,7 @@ class TrainingJob:
     dataset: Dataset
     archive: Archive
     refit: bool
+    warm: WarmStart | None = None
 
     def __call__(self, runtime: Runtime) -> None:
         with guarded(runtime, self.archive, self.dataset):
@@ -67,10 +69,9 @@ class TrainingJob:
         started = time.perf_counter()
         stages, ranker = self._fit(runtime)
         refitted: list[Fitted] = []
-        rankers = {MODEL: ranker}
+        served = ranker
         if self.refit:
             refitted, served = self._fit(runtime, [stage.position.best_epoch for stage in stages])
-            rankers = {MODEL: served, HELD_OUT_MODEL: ranker}
         if runtime.rank != 0:
             evaluate_parts(ranker, self.dataset, runtime, keep=lambda part, outcomes: None)
             return
@@ -80,8 +81,10 @@ class TrainingJob:
             seen = SCOPES.get(served_scope(results["validation"]), "drop")
             runtime.report(f"Lists will {seen} the items already in a history, unless --seen says otherwise")
             self.archive.lease.check()
-            for name, saved in rankers.items():
-                bundle_of(self.config, self.dataset, saved, seen).save(self.archive.folder / name)
+            bundle = bundle_of(self.config, self.dataset, served, seen, new_items=True)
+            bundle.save(self.archive.folder / MODEL)
+            if self.refit or len(bundle.item_ids) > len(ranker.counts):  # it is not the model of the metrics
+                bundle_of(self.config, self.dataset, ranker, seen).save(self.archive.folder / HELD_OUT_MODEL)
         metrics = {
             "model": self.config.recipe,
             "runtime": runtime.name,
@@ -90,6 +93,7 @@ class TrainingJob:
             "resumed_from_step": sum(stage.resumed_from_step for stage in stages + refitted),
             "seconds": time.perf_counter() - started,
             "refit": self.refit,
+            "from": self.warm.record if self.warm else None,
             **results,
             **_history(stages[-1]),
             "pretrain": _history(stages[0]) if self.config.pretrain else None,
@@ -99,7 +103,9 @@ class TrainingJob:
 
     def _fit(self, runtime: Runtime, refit_epochs: list[int] | None = None) -> tuple[list[Fitted], Ranker]:
         facts = facts_of(self.config, self.dataset, held_out_too=refit_epochs is not None)
-        stages = fit_stages(self.config, self.dataset, facts, runtime, self.archive, refit_epochs)
+        stages = fit_stages(
+            self.config, self.dataset, facts, runtime, self.archive, refit_epochs, warm=self.warm
+        )
         return stages, Ranker(stages[-1].model, facts.counts, facts.features)
 
 
