@@ -4,11 +4,14 @@ from typing import Literal
 
 import numpy as np
 import torch
+from numpy.lib.stride_tricks import sliding_window_view
 from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import nn
+from torch.nn import functional as F
 
 from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
+from seqrec.devices import upload
 from seqrec.models.attention import normal
 from seqrec.models.base import RECENT_WINDOWS, Model, Table, with_one
 from seqrec.models.config import ModelConfig
@@ -51,13 +54,24 @@ class Caser(Model):
         self.output = nn.Linear(config.vertical * dim + config.horizontal * self.recent, dim)
 
     def encode(self, batch: Batch) -> torch.Tensor:
-        x = self.items(batch.recent(self.recent))  # (N, L, D)
-        features = [self.vertical(x.mT).flatten(1)]
-        for filters in self.horizontal:
-            spans = x.flatten(1).unfold(1, filters.in_features, x.shape[2])  # (N, L − height + 1, height · D)
-            features.append(filters(spans).amax(1).relu())
+        # The prefixes of a history overlap, so the filters are applied once at each event that any reads.
+        _, first, places = np.unique(batch.recent_events(self.recent), return_index=True, return_inverse=True)
+        places = upload(places.reshape(-1, self.recent), self.device)
+        spans = sliding_window_view(batch.recent(2 * self.recent - 1), self.recent, 1)
+        x = self.items(spans[np.divmod(first, self.recent)].T)  # (L, E, D): the items up to each event
+        vertical = self.vertical(x.flatten(1).T).view(len(first), x.shape[2] * self.vertical.out_features)
+        features = [vertical.index_select(0, places[:, -1])]
+        for older, responses in enumerate(self._responses(x)):
+            features.append(F.embedding_bag(places[:, older:], responses, mode="max").relu())
         z = self.output(self.dropout(torch.cat(features, 1))).relu()
         return torch.cat([z, self.user_weight * self.users(batch.histories.users[batch.owners])], 1)
+
+    def _responses(self, x: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        """For each height, (E, filters): on the last so many items of `x`. One product serves all heights."""
+        length, _, dim = x.shape
+        weights = torch.cat([F.pad(h.weight, (length * dim - h.in_features, 0)) for h in self.horizontal])
+        biases = torch.cat([filters.bias for filters in self.horizontal])
+        return torch.addbmm(biases, x, weights.T.unflatten(0, (length, dim))).chunk(length, 1)
 
     def queries(self, states: torch.Tensor) -> torch.Tensor:
         return with_one(states)
