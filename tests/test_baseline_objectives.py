@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 from torch.nn import functional as F
 
 from seqrec.data.batch import Batch
+from seqrec.data.facts import Facts
 from seqrec.data.histories import UNKNOWN
 from seqrec.objectives import similar_items
 from seqrec.objectives.augmentations import Operators, augmented
@@ -18,8 +19,10 @@ from seqrec.objectives.contrast import Hardness, info_nce, k_means
 from seqrec.objectives.groups import Groups
 from seqrec.objectives.sampled import Negatives
 from seqrec.objectives.similar_items import SimilarItems
+from seqrec.recipes import load_config
 from seqrec.runtime import Runtime
-from tests.helpers import make_learner, one_batch, ragged, random_lists
+from seqrec.training.learner import Learner
+from tests.helpers import CPU, features, make_learner, one_batch, ragged, random_lists
 
 ITEMS = 40
 LISTS = random_lists(30, ITEMS, 2, 12)
@@ -53,7 +56,7 @@ def test_sampled_losses(loss, shared, unseen):
         ]
         for wanted in scores[future[:2]]:
             value = {
-                "bce": -wanted.sigmoid().log() - (-others).sigmoid().log().sum(),
+                "bce": (1 + 6 / wanted.exp()).log() + (1 + others.exp() / 6).log().sum(),
                 "bpr": -(wanted - others).sigmoid().log().sum() / 6,
                 "softmax": -torch.cat([wanted[None], others]).log_softmax(0)[0],
             }
@@ -284,3 +287,21 @@ def test_a_step_reads_nothing_back_from_the_device(recipe):
     learner = make_learner(ITEMS, None, Runtime(torch.device("meta")), recipe)
     learner.backward(one_batch(LISTS, learner), 1, 20)
     assert all(weight.grad.is_meta for weight in learner.network.parameters())
+
+
+@pytest.mark.parametrize(("balanced", "bias_gradient"), [(True, 0), (False, 31.5)])
+def test_bce_starts_without_a_pull_on_all_scores_alike(balanced, bias_gradient):
+    settings = {"loss": "bce", "negatives": 64, "shared": True, "unseen": False, "balanced": balanced}
+    (objective,), step = step_of("caser", {"objectives.sampled": settings | {"horizon": 1}})
+    table = step.model.outputs.weight
+    table.data.zero_()
+    objective(step)["bce"].total.backward()
+    assert table.grad[:, -1].sum() / step.targets == pytest.approx(bias_gradient, rel=0.05, abs=0.05)
+
+
+def test_s3recs_attributes_start_at_their_frequencies():
+    facts = Facts(np.arange(1, ITEMS + 1), 50, None, features(ITEMS))
+    (objective,) = Learner(load_config("s3rec", {}).pretrain, facts, 0, Runtime(CPU)).objectives
+    has = (facts.features["attributes"][:, :, None] == np.arange(5)).any(1)
+    expected = np.average(has, 0, facts.counts)
+    assert objective.attribute_vectors.bias.sigmoid().tolist() == pytest.approx(expected, abs=0.002)

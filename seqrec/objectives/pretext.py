@@ -46,7 +46,9 @@ class Pretext(Cloze):
         super().__init__(config)
         self.config, self.attributes = config, facts.features["attributes"]
         self.seen_head, self.hidden_head, self.segment_head = (linear(dim, dim) for _ in range(3))
-        self.attribute_vectors = linear(dim, len(facts.features["fields"]), bias=False)
+        self.attribute_vectors = linear(dim, len(facts.features["fields"]))
+        # Without these biases, every state would move the same way to say that most attributes are absent.
+        self.attribute_vectors.bias.data = _log_odds(facts)
 
     def forward(self, step: Step) -> dict[str, Term]:
         config, puzzle = self.config, self.puzzle(step)
@@ -91,3 +93,11 @@ class Pretext(Cloze):
         )
         # Scaled up to all the windows of the batch.
         return F.softplus((self.segment_head(rest) * (other - own)).sum(1)).sum() * (len(whole) / len(chosen))
+
+
+def _log_odds(facts: Facts) -> torch.Tensor:
+    """Of each attribute, that a training event's item has it."""
+    attributes, counts = facts.features["attributes"], facts.counts
+    items, _ = present = np.nonzero(attributes != UNKNOWN)
+    events = np.bincount(attributes[present], counts[items], len(facts.features["fields"]))
+    return torch.tensor(np.log((events + 1) / (counts.sum() - events + 1))).float()

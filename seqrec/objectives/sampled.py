@@ -1,5 +1,6 @@
 """The next item against a few others, drawn uniformly: BCE, BPR or a softmax over them."""
 
+import math
 from typing import Literal
 
 import numpy as np
@@ -31,6 +32,11 @@ class SampledConfig(ObjectiveConfig):
     """One set of draws for all targets of a step: the same expected loss, and far cheaper for many."""
     unseen: bool = True
     """Whether negatives avoid all of the user's training items, or only the wanted ones."""
+    balanced: bool = True
+    """BCE: whether log(negatives) is taken off every score, so that scores of 0 fit the share of positives.
+
+    Without it a model that has no bias spends its vectors on that offset, and scores all histories alike.
+    """
     horizon: int = Field(1, ge=1, le=100)
     """So many next items are wanted, as far as the training part goes."""
 
@@ -53,6 +59,8 @@ class Sampled(Objective):
         else:
             scores = step.model.score_sets(step.states, np.hstack([wanted, drawn[step.rows]]))
             positive, negative = scores.split([wanted.shape[1], drawn.shape[1]], 1)
+        if self.config.loss == "bce" and self.config.balanced:
+            positive, negative = (part.float() - math.log(drawn.shape[1]) for part in (positive, negative))
         losses = sampled_loss(self.config.loss, positive, negative, upload(valid, step.device, bool))
         shares = upload(present / present.sum(1, keepdims=True), step.device, np.float32)
         return {self.config.loss: Term((losses * shares).sum(), step.targets)}
