@@ -132,9 +132,10 @@ def test_timesvdpp_follows_its_equation_within_and_after_training():
 
     check(model, plain)
     held_out = replace(EVENTS, timestamps=EVENTS.times + 30 * DAY)
-    frozen = RatingMeasure().sums(Ranker(model, FACTS.counts), HeldOut(held_out, 0 * EVENTS.lengths))[0, 1]
+    users = HeldOut(held_out, 0 * EVENTS.lengths)
+    outcomes = RatingMeasure().outcomes(Ranker(model, FACTS.counts), users, np.empty(0))
     errors = [r - np.clip(plain(u, 0, j, t + 30), 1, 5) for u, j, r, t in ROWS]
-    assert frozen.sum() == pytest.approx(np.square(errors).sum(), rel=1e-4)
+    assert outcomes.columns["error_frozen"] == pytest.approx(errors, abs=1e-4)
 
 
 @torch.no_grad()

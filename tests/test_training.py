@@ -102,6 +102,7 @@ def test_many_shards_train_each_target_and_evaluate_each_user_once(tmp_path, mon
     [
         ("ufrec", {}, 2),
         ("ufrec", {"train.softmax": "sampled", "train.negatives": 32}, 2),
+        ("caser", {}, 2),
         *(("s2pnm", {}, stop) for stop in (2, 3, 4, 6, -1)),  # in pretraining, the main stage and the refit
     ],
 )
@@ -166,10 +167,10 @@ def test_users_with_one_or_two_events_get_lists_but_are_not_evaluated(tmp_path):
     assert len(run.recommend(user="u0")) == len(run.recommend(user="u1")) == 10
 
 
-def test_training_in_one_process_imports_neither_ray_nor_duckdb(shop, tmp_path):
+def test_training_in_one_process_imports_neither_ray_duckdb_nor_scipy(shop, tmp_path):
     script = (
         "import json, sys, seqrec; seqrec.train(sys.argv[1], sys.argv[2], settings=json.loads(sys.argv[3]));"
-        "print(sorted({'ray', 'duckdb', 'torch', 'torch._dynamo'} & set(sys.modules)))"
+        "print(sorted({'ray', 'duckdb', 'scipy', 'torch', 'torch._dynamo'} & set(sys.modules)))"
     )
     command = [sys.executable, "-c", script, shop.path, tmp_path / "run", json.dumps(QUICK)]
     assert subprocess.check_output(command, text=True).strip() == "['torch']"

@@ -70,7 +70,8 @@ class BERT4Rec(Bidirectional):
         super().__init__(config, facts)
         self.head = nn.Sequential(linear(config.dim, config.dim), nn.GELU(), nn.LayerNorm(config.dim))
         # Started at zero, popularity would be learned by the item vectors, and drown all else in them.
-        self.biases = Table(torch.tensor(np.log(facts.counts / facts.counts.mean())).float()[:, None])
+        popularity = np.log(np.maximum(facts.counts, 1) / facts.counts.mean())
+        self.biases = Table(torch.tensor(popularity).float()[:, None])
 
     def states(self, vectors: torch.Tensor, cells: Cells) -> torch.Tensor:
         return self.head(super().states(vectors, cells))

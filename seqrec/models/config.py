@@ -29,6 +29,8 @@ class ModelConfig(Part):
     """Whether scores are dot products of states and item vectors, as a softmax over the catalogue needs."""
     factors: ClassVar[bool] = False
     """Whether it has BiasedMF's user and item tables."""
+    reads_item_ratings: ClassVar[bool] = False
+    """Whether an item's vector sums up all of its training ratings, a target's among them."""
     shape: ClassVar[tuple[str, ...]] = ("dim", "text")
     """The settings that a pretraining stage of this kind takes from the main model."""
     own_text: ClassVar[bool] = False

@@ -1,16 +1,22 @@
 """The base of the yardsticks that score a few items, given the last of a history."""
 
 from abc import abstractmethod
+from typing import TYPE_CHECKING
 
 import numpy as np
 import torch
-from scipy import sparse
 
 from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.data.histories import UNKNOWN
 from seqrec.devices import upload
 from seqrec.models.base import RECENT_WINDOWS, PairModel, Table
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
+
+Entries = tuple[np.ndarray, tuple[np.ndarray, np.ndarray]]
+"""Scores, and the row and item of each. Those of one cell add up."""
 
 DIGIT = 1 << 16
 """A state holds each item's index as two digits, as one float would round a large one."""
@@ -27,8 +33,8 @@ class LastItems(PairModel):
         self.items = Table(popularity.float()[:, None], trainable=False)
 
     @abstractmethod
-    def follow(self, rows: np.ndarray, ages: np.ndarray, items: np.ndarray, states: int) -> sparse.csr_array:
-        """(states, items) scores, from each row's last items. The latest comes first, and has the age 0."""
+    def follow(self, rows: np.ndarray, ages: np.ndarray, items: np.ndarray) -> Entries:
+        """Scores from each row's last items. The latest comes first, and has the age 0."""
 
     def encode(self, batch: Batch) -> torch.Tensor:
         return upload(
@@ -44,8 +50,10 @@ class LastItems(PairModel):
         found = self._scores(states)[np.arange(len(states))[:, None], items].toarray() * (items != UNKNOWN)
         return self.items(items)[..., 0] + upload(found, self.device, np.float32)
 
-    def _scores(self, states: torch.Tensor) -> sparse.csr_array:
+    def _scores(self, states: torch.Tensor) -> "csr_array":
+        from scipy.sparse import csr_array
+
         high, low = np.hsplit(states.cpu().numpy().astype(np.int64), 2)
         last = high * DIGIT + low
         rows, ages = present = np.nonzero(last != UNKNOWN)
-        return self.follow(rows, ages, last[present], len(states))
+        return csr_array(self.follow(rows, ages, last[present]), (len(states), len(self.items)))

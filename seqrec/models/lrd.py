@@ -23,6 +23,7 @@ from seqrec.models.attention import Attention, linear, normal
 from seqrec.models.base import RECENT_WINDOWS, Model, PairModel, Table
 from seqrec.models.config import HeadsConfig, TimedConfig
 from seqrec.models.dropout import Dropout
+from seqrec.models.products import matches
 from seqrec.registry import Need
 
 PERIOD = 64
@@ -101,17 +102,17 @@ class LRD(PairModel):
     def score_sets(self, states: torch.Tensor, items: np.ndarray) -> torch.Tensor:
         user, history, decay, present = self.slots(states)
         history, candidates, keys = history.contiguous(), self.items(items), self.keys(items).transpose(1, 2)
-        logits = _products(history, keys.flatten(1, 2)).unflatten(2, keys.shape[1:3])  # (N, H, R, K)
+        logits = matches(history, keys.flatten(1, 2)).unflatten(2, keys.shape[1:3])  # (N, H, R, K)
         weights = logits.add_((present[..., None] - 1) * 1e4).softmax(1)
         if not self.config.layers:  # c_r + c_r W is linear, so c_r need not be formed
             turned = candidates + self.mixer(candidates)
-            dynamic = ((weights * decay[..., None]).mean(2) * _products(history, turned)).sum(1)
+            dynamic = ((weights * decay[..., None]).mean(2) * matches(history, turned)).sum(1)
         else:
             contexts = torch.einsum("nhrk,nhd->nkrd", weights * decay[..., None], history)
             dynamic = (self.mixer(contexts.flatten(0, 1)).unflatten(0, contexts.shape[:2]) * candidates).sum(
                 2
             )
-        return dynamic + _products(user[:, None], candidates)[:, 0] + self.biases(items)[..., 0]
+        return dynamic + matches(user[:, None], candidates)[:, 0] + self.biases(items)[..., 0]
 
     def score(self, states: torch.Tensor, items: slice, out: torch.Tensor) -> None:
         """States of equal length together, without their empty slots."""
@@ -136,11 +137,6 @@ class Mixer(Attention):
         for _ in range(self.layers):
             x = self.norm(x + self.dropout(self.output(self.merge(self.attend(x, x.new_zeros(1, 1))).relu())))
         return x.mean(1)
-
-
-def _products(rows: torch.Tensor, columns: torch.Tensor) -> torch.Tensor:
-    """(N, H, D) with (N, K, D), or with (1, K, D) in one large product, to (N, H, K)."""
-    return rows @ (columns[0].T if len(columns) == 1 else columns.mT)
 
 
 def _first_values(attributes: np.ndarray, fields: np.ndarray) -> np.ndarray:

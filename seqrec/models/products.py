@@ -11,3 +11,8 @@ def products(states: torch.Tensor, vectors: torch.Tensor) -> torch.Tensor:
     if len(vectors) == 1:
         return torch.einsum("ngd,kgd->nkg", states, vectors[0])
     return (states[:, None] * vectors).sum(3)
+
+
+def matches(slots: torch.Tensor, vectors: torch.Tensor) -> torch.Tensor:
+    """(N, H, K): all dot products of (N, H, D) with (N, K, D), or with (1, K, D) in one large product."""
+    return slots.contiguous() @ (vectors[0].T if len(vectors) == 1 else vectors.mT)

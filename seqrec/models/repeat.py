@@ -4,13 +4,12 @@ from typing import Literal
 
 import numpy as np
 from pydantic import Field
-from scipy import sparse
 
 from seqrec.data.facts import Facts
 from seqrec.data.histories import pair_keys
 from seqrec.models.base import Model
 from seqrec.models.config import ModelConfig
-from seqrec.models.last_items import LastItems
+from seqrec.models.last_items import Entries, LastItems
 
 
 class RepeatConfig(ModelConfig):
@@ -26,7 +25,6 @@ class RepeatConfig(ModelConfig):
 
 
 class Repeat(LastItems):
-    def follow(self, rows: np.ndarray, ages: np.ndarray, items: np.ndarray, states: int) -> sparse.csr_array:
+    def follow(self, rows: np.ndarray, ages: np.ndarray, items: np.ndarray) -> Entries:
         _, latest = np.unique(pair_keys(rows, items), return_index=True)
-        cells = rows[latest], items[latest]
-        return sparse.csr_array((self.recent - ages[latest], cells), (states, len(self.items)))
+        return self.recent - ages[latest], (rows[latest], items[latest])

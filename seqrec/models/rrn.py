@@ -30,6 +30,7 @@ from seqrec.models.span import Span, TimedRatingConfig
 
 class RRNConfig(TimedRatingConfig):
     tables = ("item_inputs", "user_inputs")
+    reads_item_ratings = True
 
     kind: Literal["rrn"] = "rrn"
     gru: PositiveInt = 16

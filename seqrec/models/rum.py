@@ -21,7 +21,7 @@ from seqrec.data.histories import UNKNOWN, ranges
 from seqrec.models.base import RECENT_WINDOWS, Model, PairModel, look_up
 from seqrec.models.biased_mf import BiasedMF, FactorConfig
 from seqrec.models.gru import with_spare_event
-from seqrec.models.products import products
+from seqrec.models.products import matches, products
 from seqrec.models.running import scan
 
 
@@ -51,16 +51,16 @@ class RUM(PairModel, BiasedMF):
     def memory(self, batch: Batch) -> torch.Tensor:
         return self.items(batch.recent(self.config.slots))[..., :-1]
 
-    def address(self, matches: torch.Tensor, slots: torch.Tensor, vectors: torch.Tensor) -> torch.Tensor:
+    def address(self, fits: torch.Tensor, slots: torch.Tensor, vectors: torch.Tensor) -> torch.Tensor:
         """The logits of z, (N, slots, K)."""
-        return matches - 1e4 * ~slots.any(2, keepdim=True)
+        return fits - 1e4 * ~slots.any(2, keepdim=True)
 
     def score_sets(self, states: torch.Tensor, items: np.ndarray) -> torch.Tensor:
         user, slots = states.tensor_split([self.config.dim + 1], 1)
         slots, rows = slots.unflatten(1, (self.config.slots, self.config.dim)), self.items(items)
         vectors = rows[..., :-1]
-        matches = slots.contiguous() @ (vectors[0].T if len(items) == 1 else vectors.mT)  # (N, slots, K)
-        read = (self.address(matches, slots, vectors).softmax(1) * matches).sum(1)
+        fits = matches(slots, vectors)  # (N, slots, K)
+        read = (self.address(fits, slots, vectors).softmax(1) * fits).sum(1)
         static = products(self.queries(user)[:, None], rows[:, :, None])[..., 0] + self.levels(user)[:, None]
         return static + self.config.alpha * read
 
@@ -78,5 +78,5 @@ class FeatureRUM(RUM):
         written = scan(z * self.add(e).tanh(), ranges(0, histories.lengths), 1 - z * self.erase(e).sigmoid())
         return look_up(written.flatten(1), np.where(batch.lengths > 0, batch.ends - 1, UNKNOWN))
 
-    def address(self, matches: torch.Tensor, slots: torch.Tensor, vectors: torch.Tensor) -> torch.Tensor:
+    def address(self, fits: torch.Tensor, slots: torch.Tensor, vectors: torch.Tensor) -> torch.Tensor:
         return self.keys(vectors).mT

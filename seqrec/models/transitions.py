@@ -9,13 +9,12 @@ from typing import Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
-from scipy import sparse
 
 from seqrec.data.facts import Facts
 from seqrec.data.histories import offsets_of, ranges
 from seqrec.models.base import Model, Training
 from seqrec.models.config import ModelConfig
-from seqrec.models.last_items import LastItems
+from seqrec.models.last_items import Entries, LastItems
 from seqrec.models.stored import Stored
 
 
@@ -43,14 +42,16 @@ class Transitions(LastItems):
         self.successors, self.shares = Stored(np.empty(0, np.int32)), Stored(np.empty(0, np.float32))
 
     def prime(self, training: Training) -> None:
+        from scipy.sparse import csr_array
+
         config, shape = self.config, (len(self.items),) * 2
-        counts = sparse.csr_array(shape)
+        counts = csr_array(shape)
         for histories in training():
-            positions, found = ranges(0, histories.lengths), sparse.csr_array(shape)
+            positions, found = ranges(0, histories.lengths), csr_array(shape)
             for gap in range(1, config.reach + 1):
                 later = np.flatnonzero(positions >= gap)
                 pairs = histories.items[later - gap], histories.items[later]
-                found += sparse.csr_array((np.full(len(later), 1 / gap), pairs), shape)
+                found += csr_array((np.full(len(later), 1 / gap), pairs), shape)
             counts += found
         sizes = np.diff(counts.indptr)
         sources = np.repeat(np.arange(shape[0]), sizes)
@@ -60,10 +61,9 @@ class Transitions(LastItems):
         self.successors.array = counts.indices[kept]
         self.shares.array = (counts.data[kept] / (counts.sum(1) + config.shrink)[sources[kept]]).astype("f4")
 
-    def follow(self, rows: np.ndarray, ages: np.ndarray, items: np.ndarray, states: int) -> sparse.csr_array:
+    def follow(self, rows: np.ndarray, ages: np.ndarray, items: np.ndarray) -> Entries:
         starts = self.offsets.array[items]
         sizes = self.offsets.array[items + 1] - starts
         entries = ranges(starts, sizes)
         scores = np.repeat(self.config.decay**ages, sizes) * self.shares.array[entries]
-        cells = np.repeat(rows, sizes), self.successors.array[entries]
-        return sparse.csr_array((scores, cells), (states, len(self.items)))
+        return scores, (np.repeat(rows, sizes), self.successors.array[entries])

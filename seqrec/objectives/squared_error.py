@@ -25,8 +25,10 @@ class SquaredErrorConfig(ObjectiveConfig):
     """Ranking: the w of each of them, against 1 for the next item."""
 
     def check(self, model: ModelConfig) -> None:
-        if model.kind == "rrn":
-            raise ValueError("rrn would read the ratings that it is to predict; use objectives.alternating")
+        if model.reads_item_ratings:
+            raise ValueError(
+                f"{model.kind} would read the ratings that it is to predict; use its recipe's objectives"
+            )
 
     def build(self, model: Model, facts: Facts) -> Objective:
         return SquaredError(self)
