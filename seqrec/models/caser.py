@@ -1,6 +1,6 @@
 """Caser (Tang and Wang, 2018): convolutions over the last few items, beside a vector for the user."""
 
-from typing import Literal
+from typing import Literal, cast
 
 import numpy as np
 import torch
@@ -55,8 +55,8 @@ class Caser(Model):
 
     def encode(self, batch: Batch) -> torch.Tensor:
         # The prefixes of a history overlap, so the filters are applied once at each event that any reads.
-        _, first, places = np.unique(batch.recent_events(self.recent), return_index=True, return_inverse=True)
-        places = upload(places.reshape(-1, self.recent), self.device)
+        _, first, which = np.unique(batch.recent_events(self.recent), return_index=True, return_inverse=True)
+        places = upload(which.reshape(-1, self.recent), self.device)
         spans = sliding_window_view(batch.recent(2 * self.recent - 1), self.recent, 1)
         x = self.items(spans[np.divmod(first, self.recent)].T)  # (L, E, D): the items up to each event
         vertical = self.vertical(x.flatten(1).T).view(len(first), x.shape[2] * self.vertical.out_features)
@@ -69,8 +69,9 @@ class Caser(Model):
     def _responses(self, x: torch.Tensor) -> tuple[torch.Tensor, ...]:
         """For each height, (E, filters): on the last so many items of `x`. One product serves all heights."""
         length, _, dim = x.shape
-        weights = torch.cat([F.pad(h.weight, (length * dim - h.in_features, 0)) for h in self.horizontal])
-        biases = torch.cat([filters.bias for filters in self.horizontal])
+        heights = cast(list[nn.Linear], self.horizontal)
+        weights = torch.cat([F.pad(each.weight, (length * dim - each.in_features, 0)) for each in heights])
+        biases = torch.cat([each.bias for each in heights])
         return torch.addbmm(biases, x, weights.T.unflatten(0, (length, dim))).chunk(length, 1)
 
     def queries(self, states: torch.Tensor) -> torch.Tensor:
