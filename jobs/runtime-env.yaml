@@ -5,7 +5,6 @@ pip:
   - duckdb>=2.0
   - jinja2>=3.1
   - jsonschema>=4
-  - matplotlib>=3.9
   - numpy>=2.0
   - pyarrow>=21
   - pydantic>=2.9

@@ -6,16 +6,31 @@ from seqrec.errors import SeqrecError
 from seqrec.version import __version__
 
 if TYPE_CHECKING:
-    from seqrec.pipeline import check_cluster, evaluate, load, prepare, prepare_public, run, train, tune
+    from seqrec.pipeline import (
+        check_cluster,
+        compare,
+        evaluate,
+        fit,
+        load,
+        prepare,
+        prepare_public,
+        recommend,
+        run,
+        train,
+        tune,
+    )
 
 __all__ = [
     "SeqrecError",
     "__version__",
     "check_cluster",
+    "compare",
     "evaluate",
+    "fit",
     "load",
     "prepare",
     "prepare_public",
+    "recommend",
     "run",
     "train",
     "tune",

@@ -5,8 +5,22 @@ DuckDB, torch and Ray are imported by the steps that use them, so the others sta
 
 from seqrec.pipeline.cluster import check_cluster
 from seqrec.pipeline.data import prepare, prepare_public
-from seqrec.pipeline.finished import evaluate, load
+from seqrec.pipeline.finished import evaluate, load, recommend
+from seqrec.pipeline.judging import compare
+from seqrec.pipeline.quick import fit
 from seqrec.pipeline.training import train, tune
 from seqrec.pipeline.whole import run
 
-__all__ = ["check_cluster", "evaluate", "load", "prepare", "prepare_public", "run", "train", "tune"]
+__all__ = [
+    "check_cluster",
+    "compare",
+    "evaluate",
+    "fit",
+    "load",
+    "prepare",
+    "prepare_public",
+    "recommend",
+    "run",
+    "train",
+    "tune",
+]

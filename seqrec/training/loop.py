@@ -16,6 +16,7 @@ from seqrec.data.dataset import Dataset
 from seqrec.data.epochs import Dealer, batches, pools
 from seqrec.data.windows import Windows
 from seqrec.devices import keep_freed_memory
+from seqrec.errors import Diverged
 from seqrec.models.base import Model
 from seqrec.progress import Advance
 from seqrec.training.checkpoint import Position
@@ -86,9 +87,18 @@ def fit(
         else:
             journal.restore_random_state()
         total = dataset.targets(dealer.first_target, refit)
-        record = train_epoch(
-            learner, epoch_batches, position, total, lambda: journal.save_if_due(state, position)
-        )
+        try:
+            record = train_epoch(
+                learner, epoch_batches, position, total, lambda: journal.save_if_due(state, position)
+            )
+        except Diverged:  # raised on all workers alike
+            if refit or not position.epochs:
+                raise
+            runtime.report(
+                f"The loss stopped being finite in epoch {epoch}; keeping epoch {position.best_epoch}"
+            )
+            position.current = None
+            break
         position.epochs.append(record)
         line = f"epoch {epoch:3}  loss {record['loss']:.4f}  {record['seconds']:.1f} s"
         if validation is None:

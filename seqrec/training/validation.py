@@ -11,7 +11,7 @@ from seqrec.serving.ranker import Ranker
 
 class Validation:
     def __init__(self, model: Model, facts: Facts, dataset: Dataset, users: int, runtime: Runtime) -> None:
-        self.ranker, self.runtime = Ranker(model, facts.counts), runtime
+        self.ranker, self.runtime = Ranker(model, facts.counts, facts.features), runtime
         # Results under user-fraction are usually given without seen items, unless users repeat them.
         both = dataset.manifest["split"]["name"] == "user-fraction"
         self.measure = measure_of(self.ranker, dataset, scopes=("all", "unseen") if both else ("all",))
