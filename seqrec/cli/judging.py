@@ -50,3 +50,9 @@ def compare(
         console.messages.print(console.printable(note))
     if require_better and not found.better:
         raise typer.Exit(1)
+
+
+@commands.command()
+def report(run: Annotated[str, typer.Argument(metavar="RUN", help="A finished run or sweep.")]) -> None:
+    """Write report.html again."""
+    seqrec.write_report(run)

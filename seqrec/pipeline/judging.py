@@ -4,7 +4,7 @@ import logging
 from typing import TYPE_CHECKING, Any
 
 from seqrec.data.dataset import Dataset
-from seqrec.storage import PathLike
+from seqrec.storage import Location, PathLike
 
 if TYPE_CHECKING:
     from seqrec.report.comparison import Comparison
@@ -23,3 +23,20 @@ def compare(*runs: PathLike, dataset: PathLike | None = None, **options: Any) ->
 
     chosen, data = CompareOptions.parse(options), None if dataset is None else Dataset.open(dataset)
     return compare_runs([run_in(run) for run in runs], data, chosen)
+
+
+def write_report(run: PathLike) -> Location:
+    """Write report.html in a run or a sweep, anew, and return its path."""
+    from seqrec.report.page import write_pages
+
+    return write_pages(run, again=True)
+
+
+def report_once(folder: Location) -> None:
+    """Write the report if it is missing. The run is finished by now, so a failure is only a warning."""
+    try:
+        from seqrec.report.page import write_pages
+
+        write_pages(folder, again=False)
+    except Exception as error:
+        logger.warning(f"{folder} is complete, but has no report ({error!r}); try `seqrec report {folder}`")

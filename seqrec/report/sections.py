@@ -1,0 +1,93 @@
+"""The figures of a run's report, other than its verdict and its curves."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from seqrec.data.audit import describe
+from seqrec.data.dataset import Dataset
+from seqrec.evaluation.evaluator import evaluate, ranking_measure
+from seqrec.evaluation.outcomes import RATING_METRICS, Outcomes
+from seqrec.evaluation.ranking import NAMES, coverage
+from seqrec.evaluation.statistics import Estimate, estimate
+from seqrec.models.s2pnm import S2PNM
+from seqrec.report import yardsticks
+from seqrec.report.comparison import main_metric
+from seqrec.runs import sources
+from seqrec.runs.run import Run
+from seqrec.runtime import Runtime
+from seqrec.serving.atoms import atom_weights
+
+ATOMS, ATOM_ITEMS = 12, 5
+ATOM_USERS, ATOM_EVENTS = 200, 20
+"""Atoms are weighed over the last events of a few users."""
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    users: int
+    estimates: list[Estimate]
+    """One for each scope."""
+
+
+@dataclass(frozen=True)
+class Atom:
+    number: int
+    share: float
+    items: list[str]
+
+
+def metric_rows(run: Run, outcomes: Outcomes) -> list[Row]:
+    if main_metric(run) == "rmse":
+        names = list(RATING_METRICS)
+    else:  # with one wanted item a list, recall and precision only repeat the hit rate
+        names = [name for name in NAMES if outcomes.one_list or not name.startswith(("recall", "precision"))]
+    return [_row(run, name, outcomes, name) for name in names]
+
+
+def slice_rows(run: Run, outcomes: Outcomes, column: str) -> list[Row]:
+    return [_row(run, name, part, main_metric(run)) for name, part in outcomes.by(column).items()]
+
+
+def _row(run: Run, name: str, outcomes: Outcomes, metric: str) -> Row:
+    estimates = [estimate([outcomes.per_user(scope, metric)]) for scope in run.metrics["test"]]
+    return Row(name, len(outcomes.sizes), estimates)
+
+
+def coverage_of(run: Run) -> tuple[dict[str, Any], int]:
+    """For each scope, and over how many users. Evaluating ratings makes no lists, so a sample's are made."""
+    if "coverage" in run.metrics:
+        return run.metrics["coverage"], run.metrics["users"]
+    ranker, measure = run.held_out_bundle.ranker, ranking_measure(run.dataset)
+    users = yardsticks.sample_of(run.dataset, 0, run.held_out_bundle)
+    scores = evaluate(ranker, users, replace(measure, one_list=True), Runtime(ranker.model.device))
+    spreads = (coverage(offers, ranker.counts) for offers in scores.offers)
+    return dict(zip(measure.scopes, spreads, strict=True)), scores.counts["users"]
+
+
+def atoms_of(run: Run) -> list[Atom]:
+    """The heaviest of S2PNM's dictionary; none for another model."""
+    model = run.bundle.ranker.model
+    if not isinstance(model, S2PNM):
+        return []
+    _, histories = next(iter(sources.stored(run.bundle, run.dataset, None)))
+    used = atom_weights(
+        run.bundle, histories.take(slice(ATOM_USERS)).tail(ATOM_EVENTS), len(model.dictionary)
+    )
+    weights = np.bincount(used["atom"].to_numpy(), abs(used["weight"].to_numpy()))
+    tops = run.atoms(ATOM_ITEMS)
+    atoms = []
+    for number in np.argsort(-weights, kind="stable")[: min(ATOMS, np.count_nonzero(weights))]:
+        items = tops["item_id"].filter(tops["atom"].to_numpy() == number)
+        atoms.append(Atom(int(number), weights[number] / weights.sum(), run.titles.labels(items)))
+    return atoms
+
+
+def audit_rows(dataset: Dataset) -> list[tuple[str, str]]:
+    """What `prepare` printed, as labels and values."""
+    size, *lines = (line.strip() for line in describe(dataset.manifest))
+    rows = [("Size", size)]
+    rows += [(f"Events dropped: {why}", f"{count:,}") for why, count in dataset.manifest["dropped"].items()]
+    return rows + [(name, value) for name, _, value in (line.partition(": ") for line in lines) if value]
