@@ -50,9 +50,6 @@ class RatingMeasure:
             ]
         )
 
-    def sums(self, ranker: Ranker, users: HeldOut) -> np.ndarray:
-        return self.totals(self.outcomes(ranker, users, np.empty(0)))
-
     def metrics(self, sums: np.ndarray, users: int) -> dict[str, Any]:
         return {
             scope: _errors(*groups.sum(1))

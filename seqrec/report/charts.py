@@ -38,7 +38,7 @@ class Chart:
         return [(tick, f"{tick:.{digits}f}" if plain else f"{tick:.3g}") for tick in ticks]
 
     @cached_property
-    def x_ticks(self) -> list[tuple[float, str]]:
+    def x_ticks(self) -> list[tuple[int, str]]:
         if self.labels:
             return list(enumerate(self.labels))[:: math.ceil(len(self.labels) / 8)]
         step = int(_round_step(max(len(self.line) / 6, 1)))

@@ -76,6 +76,6 @@ def for_ratings(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
             errors = {"error_frozen": ratings - guesses.clip(scale.low, scale.high)}
             kept.append(Outcomes.of(users, facts.counts, ~np.isnan(ratings), errors))
     return (
-        Yardstick("the item's mean rating", Outcomes.joined(found[0])),
-        Yardstick("item and user means", Outcomes.joined(found[1])),
+        Yardstick("item averages", Outcomes.joined(found[0])),
+        Yardstick("item-plus-user averages", Outcomes.joined(found[1])),
     )
