@@ -18,6 +18,7 @@ if TYPE_CHECKING:
         run,
         train,
         tune,
+        write_report,
     )
 
 __all__ = [
@@ -34,6 +35,7 @@ __all__ = [
     "run",
     "train",
     "tune",
+    "write_report",
 ]
 
 

@@ -6,7 +6,7 @@ DuckDB, torch and Ray are imported by the steps that use them, so the others sta
 from seqrec.pipeline.cluster import check_cluster
 from seqrec.pipeline.data import prepare, prepare_public
 from seqrec.pipeline.finished import evaluate, load, recommend
-from seqrec.pipeline.judging import compare
+from seqrec.pipeline.judging import compare, write_report
 from seqrec.pipeline.quick import fit
 from seqrec.pipeline.training import train, tune
 from seqrec.pipeline.whole import run
@@ -23,4 +23,5 @@ __all__ = [
     "run",
     "train",
     "tune",
+    "write_report",
 ]
