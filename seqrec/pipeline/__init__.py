@@ -7,6 +7,7 @@ from seqrec.pipeline.cluster import check_cluster
 from seqrec.pipeline.data import prepare, prepare_public
 from seqrec.pipeline.finished import evaluate, load, recommend
 from seqrec.pipeline.judging import compare, write_report
+from seqrec.pipeline.online import export, load_export, serve
 from seqrec.pipeline.quick import fit
 from seqrec.pipeline.training import train, tune
 from seqrec.pipeline.whole import run
@@ -15,12 +16,15 @@ __all__ = [
     "check_cluster",
     "compare",
     "evaluate",
+    "export",
     "fit",
     "load",
+    "load_export",
     "prepare",
     "prepare_public",
     "recommend",
     "run",
+    "serve",
     "train",
     "tune",
     "write_report",
