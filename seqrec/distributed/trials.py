@@ -8,8 +8,8 @@ import logging
 import math
 import tempfile
 import time
-from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import AbstractContextManager, ExitStack, nullcontext
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -43,6 +43,9 @@ _TUNE_ENVIRONMENT = {
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # It would turn Ctrl-C into a normal return.
 }
 
+Jobs = Mapping[int, TrialJob | Callable[[], AbstractContextManager[TrialJob]]]
+"""Each is a job, or gives one while it holds the folder for it."""
+
 logger, tune_logger = logging.getLogger("seqrec"), logging.getLogger("ray.tune")
 
 
@@ -56,7 +59,7 @@ class Halving:
 
 @dataclass(frozen=True)
 class Round:
-    jobs: dict[int, TrialJob]
+    jobs: Jobs
     placement: Placement
     halving: Halving | None
     deadline: float
@@ -106,7 +109,7 @@ def _at_once(placement: Placement) -> int:
 
 
 class _Trial(tune.Trainable):
-    def setup(self, config: dict[str, Any], work: tuple[dict[int, TrialJob], Placement, bool, float]) -> None:
+    def setup(self, config: dict[str, Any], work: tuple[Jobs, Placement, bool, float]) -> None:
         self.jobs, self.placement, self.halving, self.deadline = work
         self.warnings: list[Event] = []
         if self.placement.max_workers == 1:
@@ -141,12 +144,13 @@ class _Trial(tune.Trainable):
         }
 
     def _train(self, pause: Pause) -> Outcome:
-        job = self.jobs[self.number]
-        if self.placement.max_workers > 1:
-            return launch(
-                lambda runtime: job(runtime, pause), self.placement, lambda event: None, job.archive
-            )
-        return job(Runtime(self.device), pause)
+        given = self.jobs[self.number]
+        with nullcontext(given) if isinstance(given, TrialJob) else given() as job:
+            if self.placement.max_workers > 1:
+                return launch(
+                    lambda runtime: job(runtime, pause), self.placement, lambda event: None, job.archive
+                )
+            return job(Runtime(self.device), pause)
 
 
 class _InOrder(Searcher):

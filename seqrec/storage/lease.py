@@ -29,6 +29,10 @@ class LeaseLost(ClusterError):
     """The folder is another command's now, and must be left alone."""
 
 
+class Busy(SeqrecError):
+    """Another command is writing the folder now."""
+
+
 @dataclass(frozen=True)
 class Lease:
     folder: Location
@@ -57,8 +61,8 @@ def is_lease(path: Location) -> bool:
 
 
 @contextmanager
-def leased(folder: Location) -> Iterator[Lease]:
-    """Be the folder's only writer. A live holder is refused; a dead one is waited out."""
+def leased(folder: Location, wait: bool = False) -> Iterator[Lease]:
+    """Be the folder's only writer. A dead holder is waited out, and a live one too if `wait` is set."""
     if isinstance(folder, Path):
         folder.mkdir(parents=True, exist_ok=True)
     lease, done = Lease(folder, f"{_machine()}-{os.getpid()}-{uuid.uuid4().hex[:16]}"), threading.Event()
@@ -70,7 +74,7 @@ def leased(folder: Location) -> Iterator[Lease]:
 
     pulse = threading.Thread(target=beat, daemon=True)
     try:
-        _acquire(lease)
+        _acquire(lease, wait)
         pulse.start()
         yield lease
     finally:
@@ -81,9 +85,9 @@ def leased(folder: Location) -> Iterator[Lease]:
             lease.release()
 
 
-def _acquire(lease: Lease) -> None:
+def _acquire(lease: Lease, wait: bool) -> None:
     first_seen: dict[str, int] = {}
-    waiting = False
+    waiting = alive = False
     while True:
         _touch(lease.claim)
         signs: dict[str, int] = {}
@@ -92,9 +96,9 @@ def _acquire(lease: Lease) -> None:
                 token = path.name.removeprefix(_PREFIX).partition(".")[0]
                 signs[token] = max(signs.get(token, 0), info.mtime_ns)
                 if path.suffix == ".pulse" and first_seen.setdefault(token, info.mtime_ns) != info.mtime_ns:
-                    raise SeqrecError(
-                        f"another seqrec command is writing {lease.folder}; wait, or choose another --out"
-                    )
+                    alive = True
+        if alive and not wait:
+            raise Busy(f"another seqrec command is writing {lease.folder}; wait, or choose another --out")
         now = signs.pop(lease.token)
         for token in [t for t, sign in signs.items() if now - sign > LEASE_SECONDS * 1e9 or _has_exited(t)]:
             Lease(lease.folder, token).release()
@@ -105,7 +109,7 @@ def _acquire(lease: Lease) -> None:
             logging.getLogger("seqrec").info(f"Checking whether {lease.folder} is still being written")
             waiting = True
         remove(lease.claim)
-        time.sleep(random.SystemRandom().uniform(0.2, 0.6))
+        time.sleep(random.SystemRandom().uniform(0.2, 0.6) + alive * PULSE_SECONDS)
 
 
 def _has_exited(token: str) -> bool:
