@@ -8,7 +8,6 @@ import torch
 
 from benchmarks import (
     accuracy,
-    baselines,
     faults,
     paths,
     preparing,
@@ -30,14 +29,9 @@ SECTIONS = {
     "preparing": lambda bench: preparing.compare(bench.scratch),
     "events": scale.events,
     "sampling": scale.sampling,
-    "rating": accuracy.rating,
-    "ranking": accuracy.ranking,
-    "variants": accuracy.variants,
     "untuned": accuracy.untuned,
     "classics": versus_classics.classics,
     "models": versus_peers.models,
-    "office": baselines.office,
-    "uf": baselines.with_uf,
     "asha": sweeps.asha,
     "trials": sweeps.fixed_cost,
     "dictionary": sweeps.dictionary,

@@ -9,6 +9,7 @@ from seqrec.pipeline.finished import evaluate, load, recommend
 from seqrec.pipeline.judging import compare, write_report
 from seqrec.pipeline.online import export, load_export, serve
 from seqrec.pipeline.quick import fit
+from seqrec.pipeline.reproducing import reproduce
 from seqrec.pipeline.training import train, tune
 from seqrec.pipeline.whole import run
 
@@ -23,6 +24,7 @@ __all__ = [
     "prepare",
     "prepare_public",
     "recommend",
+    "reproduce",
     "run",
     "serve",
     "train",
