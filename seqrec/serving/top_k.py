@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from seqrec.data.batch import Batch
-from seqrec.data.histories import Histories
+from seqrec.data.histories import UNKNOWN, Histories
 from seqrec.devices import upload
 from seqrec.models.base import Model
 
@@ -36,11 +36,13 @@ def top_k(
     catalogue = len(model.items)
     k = min(k, catalogue)
     tile_scores, tile_items, tile_states = CPU_TILE if states.is_cpu else GPU_TILE
+    barriers = None if allowed is None else upload(np.where(allowed, 0, -np.inf), states.device, np.float32)
+    if len(states) == 1 and catalogue <= tile_items:
+        return _top_of_one(model, states, k, exclusions, barriers)
     width = min(catalogue, max(tile_items, k))
     group = max(math.isqrt(width // k), 1)
     height = max(min(tile_scores // width, tile_states, len(states)), 1)
     buffer = states.new_empty((width + group) * height)
-    barriers = None if allowed is None else upload(np.where(allowed, 0, -np.inf), states.device, np.float32)
     chunks = []
     for start in range(0, len(states), height):
         rows = slice(start, start + height)
@@ -65,6 +67,27 @@ def top_k(
         (torch.cat([scores for scores, _ in tops]), torch.cat([items for _, items in tops]))
         for tops in zip(*chunks, strict=True)
     ]
+
+
+def _top_of_one(
+    model: Model,
+    state: torch.Tensor,
+    k: int,
+    exclusions: Sequence[Batch | None],
+    barriers: torch.Tensor | None,
+) -> list[Top]:
+    """For one request, tiles and groups cost more than they save."""
+    tile, tops = state.new_empty(len(model.items), 1), list[Top]()
+    model.score(state, slice(0, len(tile)), tile)
+    if barriers is not None:
+        tile += barriers[:, None]
+    for excluded in exclusions:
+        if excluded is not None:
+            items = excluded.histories.items[excluded.ends[0] - excluded.lengths[0] : excluded.ends[0]]
+            tile.index_fill_(0, upload(items[items != UNKNOWN], tile.device, np.int64), -torch.inf)
+        scores, found = tile.view(1, -1).topk(k)
+        tops.append((scores, found))
+    return tops
 
 
 def _hide(tile: torch.Tensor, low: int, excluded: Histories) -> None:

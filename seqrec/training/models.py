@@ -13,7 +13,6 @@ from seqrec.data.item_text import text_vectors
 from seqrec.data.shards import read_training
 from seqrec.models.base import Training
 from seqrec.models.recent_popular import RecentPopular
-from seqrec.registry import Need
 from seqrec.serving.bundle import Bundle, Description
 from seqrec.serving.catalogue import Catalogue
 from seqrec.serving.ranker import POPULARITY, Ranker, Seen
@@ -22,7 +21,9 @@ from seqrec.training.new_items import with_new_items
 
 def facts_of(config: Config, dataset: Dataset, held_out_too: bool = False) -> Facts:
     facts = dataset.facts(config.task == "rating", held_out_too)
-    features = _features(config, config.needs, dataset, len(facts.counts))
+    features = attribute_arrays(dataset, len(facts.counts)) if "attributes" in config.needs else {}
+    if config.model.text is not None:
+        features["text"] = text_vectors(dataset, config.model.text, len(facts.counts))
     if "time" in dataset.manifest["columns"]:
         recent = RecentPopular(None, facts)
         recent.prime(training_of(dataset, held_out_too))
@@ -32,13 +33,6 @@ def facts_of(config: Config, dataset: Dataset, held_out_too: bool = False) -> Fa
 
 def training_of(dataset: Dataset, held_out_too: bool = False) -> Training:
     return lambda: (read_training([shard], held_out_too) for shard in dataset.shards)
-
-
-def _features(config: Config, needs: set[Need], dataset: Dataset, items: int) -> dict[str, np.ndarray]:
-    features = attribute_arrays(dataset, items) if "attributes" in needs else {}
-    if config.model.text is not None:
-        features["text"] = text_vectors(dataset, config.model.text, items)
-    return features
 
 
 def bundle_of(
@@ -59,11 +53,9 @@ def bundle_of(
         ],
     )
     user_ids = [] if ranker.model.users is None else ids["user"].to_pylist()
-    items = len(ranker.counts)
-    features = ranker.features or _features(config, config.model.needs, dataset, items)
-    if "attributes" not in config.model.needs:  # an objective's, which is not served
-        features = {name: array for name, array in features.items() if name not in ("attributes", "fields")}
-    ranker, rows = replace(ranker, features=features), np.arange(items)
+    unserved = () if "attributes" in config.model.needs else ("attributes", "fields")  # an objective's
+    features = {name: array for name, array in ranker.features.items() if name not in unserved}
+    ranker, rows = replace(ranker, features=features), np.arange(len(ranker.counts))
     if new_items:
         ranker, rows = with_new_items(config, dataset, ranker)
     return Bundle(description, ranker, Catalogue.of(dataset, rows), user_ids)
