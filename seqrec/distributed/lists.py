@@ -10,6 +10,7 @@ import ray
 import ray.data
 import torch
 
+from seqrec.distributed.cluster import is_private
 from seqrec.distributed.feed import settle_here
 from seqrec.distributed.launch import connected, last_line, worker_device
 from seqrec.distributed.partitions import ordered, packed, quiet, unpacked
@@ -41,6 +42,8 @@ def on_ray(lister: Lister, pieces: Iterator[Users], placement: Placement) -> Ite
 
 def _tables(lister: Lister, pieces: Iterator[Users], placement: Placement) -> Iterator[pa.Table]:
     resources, workers = placement.bundle, placement.max_workers
+    if is_private() and not placement.cpus_per_worker:
+        resources["CPU"] = max(torch.get_num_threads() // workers, 1)
     logger.info(f"Making lists on {workers} Ray worker(s)")
     shipped = ray.put(lister.on(torch.device("cpu")))
 
@@ -61,8 +64,9 @@ def _tables(lister: Lister, pieces: Iterator[Users], placement: Placement) -> It
             num_gpus=resources["GPU"],
             compute=ray.data.TaskPoolStrategy(size=workers),
         )
-        for batch in lists.iter_batches(batch_size=None, batch_format="pyarrow"):
-            for result in unpacked(batch):
+        # Finished first, so that no thread of Ray Data's is at work if the reader stops and Ray ends.
+        for block in lists.materialize().to_arrow_refs():
+            for result in unpacked(ray.get(block)):
                 if isinstance(result, SeqrecError):
                     raise result
                 yield result

@@ -48,10 +48,15 @@ class Index:
         forward, stretch = ((axes * factors @ turn).astype(np.float32) for factors in (scales, 1 / scales))
         cells, size, centre = round(math.sqrt(len(vectors))), turn.shape[1], vectors.mean(0)
         sample = (vectors[rng.permutation(len(vectors))[: max(64 * cells, 10_000)]] - centre) @ forward
-        codes = faiss.index_factory(size, f"IVF{cells},PQ{size // 2}x4fs", faiss.METRIC_INNER_PRODUCT)
+        centroids = faiss.IndexFlatL2(size)
+        codes = faiss.IndexIVFPQFastScan(centroids, size, cells, size // 2, 4, faiss.METRIC_INNER_PRODUCT)
+        codes.by_residual, codes.cp.spherical, codes.cp.min_points_per_centroid = True, False, 1
         codes.train(sample)
         for start in range(0, len(vectors), VECTORS_AT_ONCE):
             codes.add((vectors[start : start + VECTORS_AT_ONCE] - centre) @ forward)
+        centroids.metric_type = (
+            faiss.METRIC_INNER_PRODUCT
+        )  # items join the nearest cell; queries take the best
         return cls(vectors, codes, stretch, {})
 
     def shortlists(self, queries: np.ndarray, effort: Effort) -> np.ndarray:
