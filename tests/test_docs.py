@@ -17,7 +17,7 @@ def blocks(page, language):
 def test_the_python_examples_run(shop_log, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(shop_log, "events.csv")
-    for example in blocks("usage.md", "python"):
+    for example in blocks("python.md", "python"):
         exec(example, {})
     assert (tmp_path / "lists.parquet").exists()
 

@@ -12,7 +12,6 @@ from hypothesis import strategies as st
 
 import seqrec
 from seqrec import SeqrecError
-from seqrec.pipeline.finished import recommend
 from tests.helpers import QUICK, as_log, random_lists
 from tests.test_cli import seqrec as command  # noqa: F401
 from tests.test_recommend import by_user
@@ -209,8 +208,8 @@ def test_lists_from_ray_equal_those_made_here_and_are_whole_or_absent(
     broken.bundle.ranker.model.positions.data[10] = np.nan  # which only the longer histories reach
     broken.bundle.save(broken.model_folder)
     with connect(None, cpus=2, gpus=0):
-        recommend(run, out, workers=2, **options)
+        seqrec.recommend(run, out, workers=2, **options)
         with pytest.raises(SeqrecError, match="scores are not finite"):
-            recommend(broken, out, workers=2)
+            seqrec.recommend(broken, out, workers=2)
     (written,) = s3_server.objects(s3).values()
     assert pq.read_table(io.BytesIO(written)) == run.recommend(**options)

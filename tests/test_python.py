@@ -8,7 +8,6 @@ import pytest
 
 import seqrec
 from seqrec import SeqrecError
-from seqrec.pipeline.quick import fit
 from tests.helpers import QUICK, random_lists
 
 EVENTS = pd.DataFrame(
@@ -18,7 +17,7 @@ EVENTS = pd.DataFrame(
 
 
 def test_a_frame_gives_frames_that_join_with_it(capsys, tmp_path):
-    run = fit(EVENTS, model="sasrec", settings=QUICK, refit=False)
+    run = seqrec.fit(EVENTS, model="sasrec", settings=QUICK, refit=False)
     printed = capsys.readouterr().out
     assert "\repoch   2" in printed and not logging.getLogger("seqrec").handlers
     lists = run.recommend(users=EVENTS["user_id"][:9], k=3, deny=EVENTS["item_id"][:2])
@@ -43,7 +42,7 @@ def test_ids_come_back_in_the_type_that_they_had(suffix, items, integers, tmp_pa
     log = events = EVENTS.assign(item_id=EVENTS["item_id"].map(items.format))
     if suffix:
         getattr(events, f"to_{suffix[1:]}")(log := tmp_path / f"log{suffix}", index=False)
-    lists = fit(log, model="popular", refit=False, progress=False).recommend()
+    lists = seqrec.fit(log, model="popular", refit=False, progress=False).recommend()
     assert set(lists["user_id"]) == set(EVENTS["user_id"])
     assert set(lists["item_id"]) <= set((EVENTS if integers else events)["item_id"])
 
