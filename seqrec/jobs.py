@@ -12,7 +12,7 @@ from seqrec.yaml_text import parse_yaml
 
 STRUCTURED = ("settings", "grid")
 """These keep YAML's types. Any other value is text, as on the command line: to YAML, `1:4` is 64."""
-PATHS = ("log", "out", "items", "model", "grid", "bad_rows")
+PATHS = ("log", "out", "items", "from_run", "model", "grid", "bad_rows")
 """These may hold ${VARIABLES}. No other does, so that no secret is copied into a run by mistake."""
 
 
@@ -25,6 +25,8 @@ def read_job(path: storage.PathLike, expand: bool = True) -> dict[str, Any]:
     if not isinstance(options, dict):
         raise SeqrecError(f"{file} must hold the options of `seqrec run` as `key: value` lines")
     given = {str(key).replace("-", "_"): value for key, value in options.items() if value is not None}
+    if "from" in given:  # a keyword in Python
+        given["from_run"] = given.pop("from")
     for key in (key for key, value in given.items() if isinstance(value, dict) and key not in STRUCTURED):
         raise SeqrecError(
             f"{file}: {key} takes a value, not a group; a recipe's settings go under `settings:`"

@@ -1,6 +1,6 @@
 """Commands that train."""
 
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 
@@ -9,8 +9,16 @@ from seqrec import console
 from seqrec.cli.data import prepare_options
 from seqrec.cli.options import DatasetFolder, Out, RunFolder, Seen, given, taking
 
+if TYPE_CHECKING:
+    from seqrec.pipeline.retraining import Round
+
+REJECTED = 3
+"""The exit status of a round whose model was clearly worse than the published one."""
+
 commands = typer.Typer()
 
+Log = Annotated[str | None, typer.Argument(metavar="LOG", help="The event log, as for `prepare`.")]
+Job = Annotated[str | None, typer.Option(metavar="FILE", help="Take the other options from YAML.")]
 Model = Annotated[
     str | None, typer.Option(help="ufrec (default), s2pnm, another recipe, NAME+uf, or a YAML file.")
 ]
@@ -27,9 +35,21 @@ GRID_HELP = "ufrec, s2pnm, or a YAML file of settings and their values."
 
 
 def model_options(
-    model: Model = None, task: Task = None, seed: Seed = None, settings: Changes = None
+    model: Model = None,
+    task: Task = None,
+    seed: Seed = None,
+    settings: Changes = None,
+    report: Annotated[bool | None, typer.Option(help="Write report.html. That is the default.")] = None,
 ) -> None:
     """What is trained."""
+
+
+def warm_options(
+    from_run: Annotated[
+        str | None, typer.Option("--from", metavar="RUN", help="Start from this run's weights and recipe.")
+    ] = None,
+) -> None:
+    """What it starts from."""
 
 
 def placement_options(
@@ -63,26 +83,41 @@ def search_options(
     """How a grid is searched."""
 
 
-@commands.command()
-@taking(prepare_options, model_options, placement_options, search_options)
-def run(
-    log: Annotated[str | None, typer.Argument(metavar="LOG", help="The event log, as for `prepare`.")] = None,
-    out: Annotated[str | None, typer.Option(metavar="FOLDER", help="The folder to write.")] = None,
-    job: Annotated[str | None, typer.Option(metavar="FILE", help="Take the other options from YAML.")] = None,
-    grid: Annotated[str | None, typer.Option(help=f"Tune first. {GRID_HELP}")] = None,
+def output_options(
     refit: Annotated[
         bool | None, typer.Option(help="Then train on all events, for serving. That is the default.")
     ] = None,
     k: Annotated[int | None, typer.Option("--k", help="The length of each list. By default 10.")] = None,
     seen: Seen = None,
+) -> None:
+    """What is made of the trained model."""
+
+
+def show_round(finished: "Round") -> None:
+    console.results.print(console.printable(str(finished)), soft_wrap=True)
+    if finished.outcome == "rejected":
+        raise typer.Exit(REJECTED)
+
+
+@commands.command()
+@taking(output_options, prepare_options, model_options, warm_options, placement_options, search_options)
+def run(
+    log: Log = None,
+    out: Annotated[str | None, typer.Option(metavar="FOLDER", help="The folder to write.")] = None,
+    job: Job = None,
+    grid: Annotated[str | None, typer.Option(help=f"Tune first. {GRID_HELP}")] = None,
     **options: Any,
 ) -> None:
     """Prepare a log, train, evaluate, refit, and write every user's recommendations."""
-    finished = seqrec.run(
-        log, out, job=job, **given(options | {"grid": grid, "refit": refit, "k": k, "seen": seen})
-    )
+    from seqrec.jobs import read_job
+
+    options = given(options | {"grid": grid})
+    if job is not None and "command" in read_job(job, expand=False):
+        show_round(seqrec.retrain(log, out, job=job, **options))
+        return
+    finished = seqrec.run(log, out, job=job, **options)
     console.show_metrics(finished.metrics)
-    console.show_samples(finished.samples(seen=seen))
+    console.show_samples(finished.samples(seen=options.get("seen")))
 
 
 @commands.command()
@@ -95,7 +130,7 @@ def tune(
 
 
 @commands.command()
-@taking(model_options, placement_options)
+@taking(model_options, warm_options, placement_options)
 def train(dataset: DatasetFolder, out: Out, **options: Any) -> None:
     """Train on a dataset and evaluate. Repeat a stopped command to resume it."""
     console.show_metrics(seqrec.train(dataset, out, **given(options)).metrics)

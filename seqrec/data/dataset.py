@@ -1,12 +1,16 @@
 """A prepared dataset on disk. docs/formats.md describes its files."""
 
+import shutil
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from seqrec import storage
+from seqrec.data.content_hash import ContentHash
 from seqrec.data.facts import Facts, RatingScale
 from seqrec.data.histories import UNKNOWN
 from seqrec.data.shards import read_columns
@@ -32,6 +36,23 @@ class Dataset:
     @property
     def hash(self) -> str:
         return self.manifest["hash"]
+
+    def events_hash(self) -> str:
+        """Of the events and of what describes the items: unlike `hash`, the same for any split."""
+        content, order = ContentHash(), pc.sort_indices(self.item_column("item_id", untouched=True))
+        for name in ("item_id", *self.item_columns):
+            content.update(pa.table({name: self.item_column(name, untouched=True).take(order)}))
+        ranks = np.argsort(order.to_numpy())
+        for shard in self.shards:
+            table = read_columns([shard], ["user_id", "ratings", "timestamps", "items"])
+            items = table["items"].combine_chunks()
+            by_id = pa.ListArray.from_arrays(items.offsets, ranks[items.values.to_numpy()])
+            content.update(table.drop_columns("items").append_column("items", by_id))
+        return content.hexdigest()
+
+    def copy_into(self, folder: Path) -> None:
+        with storage.local_copy(self.path) as source:
+            shutil.copytree(source, folder)
 
     @property
     def shards(self) -> list[Location]:

@@ -13,7 +13,6 @@ from seqrec.data.dataset import Dataset
 from seqrec.data.histories import UNKNOWN, Histories, pair_keys, ranges
 from seqrec.data.shards import HISTORY_COLUMNS, SCORED_FROM, read_columns
 from seqrec.storage import Location
-from seqrec.storage.locations import copy_file
 
 Seen = Callable[[Histories], np.ndarray]
 """Marks those of a shard's events that the model has seen. It need only be right for the held-out ones."""
@@ -76,13 +75,10 @@ def scoring_from(dataset: Dataset, scored_from: np.ndarray, out: Location) -> Da
     It has a hash of its own, as its metrics cannot be compared with the original's.
     """
     digest = hashlib.sha256(dataset.hash.encode() + scored_from.tobytes()).hexdigest()
+    manifest = dataset.manifest | {"hash": digest, "recipe": None}
     if storage.is_vacant(out):
         with storage.staged(out) as folder:
-            for file, info in storage.listing(dataset.path, recursive=True).items():
-                copy = folder / str(file).removeprefix(f"{dataset.path}/")
-                if info.is_file and not storage.is_partial(file):
-                    copy.parent.mkdir(parents=True, exist_ok=True)
-                    copy_file(file, copy)
+            dataset.copy_into(folder)
             for shard in Dataset(folder, dataset.manifest).shards:
                 table = pq.ParquetFile(shard).read()
                 own = scored_from[table["user"].to_numpy()]
@@ -90,8 +86,8 @@ def scoring_from(dataset: Dataset, scored_from: np.ndarray, out: Location) -> Da
                     own = np.maximum(own, table[SCORED_FROM].to_numpy())
                     table = table.drop_columns(SCORED_FROM)
                 pq.write_table(table.append_column(SCORED_FROM, [own]), shard)
-            storage.write_manifest(folder, "dataset", dataset.manifest | {"hash": digest, "recipe": None})
-    return Dataset(out, dataset.manifest | {"hash": digest, "recipe": None})
+            storage.write_manifest(folder, "dataset", manifest)
+    return Dataset(out, manifest)
 
 
 def _shards(dataset: Dataset) -> Iterator[tuple[Histories, np.ndarray]]:

@@ -28,26 +28,34 @@ def prepare(log: Any, out: PathLike, **options: Any) -> Dataset:
     The options are those of `seqrec prepare`, with underscores, such as `user`, `items`, `min_user_events`
     and `split`. docs/data.md describes them.
     """
-    from seqrec.data.files import PATH_TYPES
     from seqrec.data.log import Handling
     from seqrec.data.prepare import prepare as prepare_log
     from seqrec.serving.output import write_tables
 
     placement, chosen, folder = Placement.take(options), PrepareOptions.parse(options), storage.resolve(out)
-    paths = [
-        path for path in (log if isinstance(log, list | tuple) else [log]) if isinstance(path, PATH_TYPES)
-    ]
-    for path in paths:
-        if str(folder).startswith(f"{storage.resolve(path)}/"):
-            raise SeqrecError(f"what is written under {path} would be read as part of the log; move --out")
+    require_apart(log, folder)
     set_aside = None
     if chosen.bad_rows:
         file = storage.resolve(chosen.bad_rows)
-        for other in [folder, *paths]:
+        for other in [folder, *_paths(log)]:
             if f"{file}/".startswith(f"{storage.resolve(other)}/"):
                 raise SeqrecError(f"--bad-rows must be a file of its own, outside {other}")
         set_aside = partial(write_tables, out=file)
     return prepare_log(log, folder, chosen, Handling(set_aside, place=partial(_place, chosen, placement)))
+
+
+def require_apart(log: Any, out: storage.Location) -> None:
+    for path in _paths(log):
+        if f"{out}/".startswith(f"{storage.resolve(path)}/") and not out.is_file():
+            raise SeqrecError(f"what is written under {path} would be read as part of the log; move --out")
+
+
+def _paths(log: Any) -> list[PathLike]:
+    from seqrec.data.files import PATH_TYPES
+
+    return [
+        path for path in (log if isinstance(log, list | tuple) else [log]) if isinstance(path, PATH_TYPES)
+    ]
 
 
 def prepare_public(

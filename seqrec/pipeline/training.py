@@ -10,12 +10,14 @@ from seqrec.data.dataset import Dataset
 from seqrec.distributed.placement import Placement
 from seqrec.errors import SeqrecError
 from seqrec.pipeline.finished import load
+from seqrec.pipeline.judging import report_once
 from seqrec.storage import Location, PathLike
 from seqrec.storage.lease import Lease
 from seqrec.tuning.options import SearchOptions
 
 if TYPE_CHECKING:
     from seqrec.config import Config
+    from seqrec.pipeline.parent import Parent
     from seqrec.runs.run import Run
     from seqrec.runs.sweep import Sweep
     from seqrec.tuning.grid import Grid
@@ -30,24 +32,31 @@ def train(
     dataset: PathLike,
     out: PathLike,
     *,
-    model: PathLike = DEFAULT_MODEL,
+    model: PathLike | None = None,
     task: str | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    from_run: PathLike | None = None,
+    report: bool = True,
     **placement: Any,
 ) -> "Run":
     """Fit a recipe on a dataset's training part and evaluate it. Repeating a stopped call resumes it.
 
     `settings` changes the recipe, as in {"train.epochs": 3}. With any of `workers`, `gpus_per_worker`,
-    `cpus_per_worker` or `address`, training runs on Ray.
+    `cpus_per_worker` or `address`, training runs on Ray. With `from_run`, it starts from that run's
+    weights, and by default with its recipe.
     """
-    from seqrec.recipes import load_config
+    from seqrec.pipeline.parent import Parent
     from seqrec.training.folder import claimed
 
-    config, where = load_config(model, changes(settings, task, seed)), Placement.parse(placement)
-    folder, data = storage.resolve(out), Dataset.open(dataset)
+    where, folder = Placement.parse(placement), storage.resolve(out)
+    parent = None if from_run is None else Parent.open(from_run, folder)
+    config, data = config_of(model, changes(settings, task, seed), parent), Dataset.open(dataset)
     with claimed(folder, config) as lease:
-        return train_run(config, data, lease, where, refit=False)
+        finished = train_run(config, data, lease, where, refit=False, parent=parent)
+        if report:
+            report_once(folder)
+    return finished
 
 
 def tune(
@@ -59,6 +68,7 @@ def tune(
     task: str | None = None,
     seed: int | None = None,
     settings: Mapping[str, Any] | None = None,
+    report: bool = True,
     **options: Any,
 ) -> "Sweep":
     """Try every point of a grid on validation, and test the winner once. Repeating a stopped call resumes it.
@@ -79,12 +89,23 @@ def tune(
         claimed(folder / BEST, winner.config) as best,
     ):
         train_run(winner.config, data, best, where, refit=False, start=winner.folder)
+    if report:
+        report_once(folder)
     return Sweep.open(folder)
 
 
 def changes(settings: Mapping[str, Any] | None, task: str | None, seed: int | None) -> dict[str, Any]:
     given = {name: value for name, value in {"task": task, "seed": seed}.items() if value is not None}
     return {**(settings or {}), **given}
+
+
+def config_of(model: PathLike | None, settings: Mapping[str, Any], parent: "Parent | None") -> "Config":
+    from seqrec.recipes import load_config
+
+    if parent is None:
+        return load_config(model or DEFAULT_MODEL, settings)
+    own = {key: value for key, value in settings.items() if key.partition(".")[0] != "pretrain"}
+    return parent.warmed(load_config(model or parent.config_file, own), settings)
 
 
 def grid_of(grid: Any, model: PathLike | None, settings: Mapping[str, Any], search: SearchOptions) -> "Grid":
@@ -125,19 +146,24 @@ def train_run(
     placement: Placement,
     refit: bool,
     start: Location | None = None,
+    parent: "Parent | None" = None,
 ) -> "Run":
     """Make the run in the leased folder, going on from the checkpoints of the trial in `start`, if any."""
     from seqrec.console import training_display
+    from seqrec.data.overlap import scoring_from
     from seqrec.devices import default_device
     from seqrec.runtime import Runtime
-    from seqrec.training.folder import is_finished, mark_finished, record_config
+    from seqrec.training.folder import SCORED_DATASET, is_finished, mark_finished, record_config
     from seqrec.training.job import TrainingJob
     from seqrec.training.journal import Archive
     from seqrec.training.needs import check_inputs
 
     out = lease.folder
     check_inputs(config, dataset, placement.on_ray)
-    record_config(out, config, dataset)
+    warm, scored_from = parent.start(config, dataset) if parent else (None, None)
+    record_config(out, config, dataset, warm.record if warm else None)
+    if scored_from is not None:
+        dataset = scoring_from(dataset, scored_from, out / SCORED_DATASET)
     if is_finished(out):
         if load(out).metrics["refit"] != refit:
             held = "without" if refit else "with"
@@ -148,7 +174,7 @@ def train_run(
     archive = Archive(out, lease, placement.checkpoint_seconds)
     if start is not None:
         archive.adopt(start)
-    job = TrainingJob(config, dataset, archive, refit)
+    job = TrainingJob(config, dataset, archive, refit, warm)
     with training_display() as listener:
         if placement.on_ray:
             from seqrec.distributed.launch import launch

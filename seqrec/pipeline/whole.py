@@ -1,19 +1,23 @@
 """From a log to recommendations, in one call."""
 
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, Self
 
 from seqrec import storage
 from seqrec.data.log_options import PrepareOptions
 from seqrec.distributed.placement import Placement
 from seqrec.errors import SeqrecError
 from seqrec.pipeline.data import prepare
-from seqrec.pipeline.training import DEFAULT_MODEL, changes, grid_of, searched, train_run
+from seqrec.pipeline.finished import load, write_all_lists
+from seqrec.pipeline.judging import report_once
+from seqrec.pipeline.training import changes, config_of, grid_of, searched, train_run
 from seqrec.settings import Settings
-from seqrec.storage import PathLike
+from seqrec.storage import Location, PathLike
 from seqrec.tuning.options import SearchOptions
 
 if TYPE_CHECKING:
     from seqrec.runs.run import Run
+    from seqrec.serving.lists import ListOptions
 
 
 class RunOptions(Settings):
@@ -23,6 +27,46 @@ class RunOptions(Settings):
     settings: dict[str, Any] | None = None
     grid: Any = None
     refit: bool = True
+    from_run: Any = None
+    report: bool = True
+
+
+@dataclass(frozen=True)
+class Plan:
+    """The options of `run`, checked and sorted by the step that takes them."""
+
+    where: Placement
+    own: RunOptions
+    search: SearchOptions
+    lists: "ListOptions"
+    preparing: dict[str, Any]
+
+    @classmethod
+    def parse(cls, given: dict[str, Any]) -> Self:
+        from seqrec.serving.lists import ListOptions
+
+        options = {"k": 10} | given
+        where, own = Placement.take(options), RunOptions.take(options)
+        search, lists = SearchOptions.take(options), ListOptions.take(options)
+        PrepareOptions.parse(options)
+        if own.grid is None and search.model_fields_set:
+            option = min(search.model_fields_set).replace("_", "-")
+            raise SeqrecError(f"--{option} is for a sweep; give a --grid")
+        if own.grid is not None and own.from_run is not None:
+            raise SeqrecError("a sweep trains its models from the start; give --grid or --from, not both")
+        return cls(where, own, search, lists, options)
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        return changes(self.own.settings, self.own.task, self.own.seed)
+
+    def finish(self, finished: "Run", lists: bool = True) -> None:
+        """Write what goes with a trained model."""
+        if lists:
+            file = finished.path / "recommendations.parquet"
+            write_all_lists(finished, file, self.where, k=self.lists.k, seen=self.lists.seen)
+        if self.own.report:
+            report_once(finished.path)
 
 
 def run(
@@ -33,44 +77,44 @@ def run(
     It takes the options of `prepare` and `train`; with a `grid`, those of `tune`, whose winner is then
     the run. Unless `refit` is False, the model that is served is then trained on all events; the metrics
     stay those of the model that never saw the held-out ones. A `job` file supplies any argument that
-    is not given here.
+    is not given here; one that says `command: retrain` makes a round, and the published run is returned.
     """
-    from seqrec.recipes import load_config
-    from seqrec.serving.lists import ListOptions
+    from seqrec.pipeline.parent import Parent
     from seqrec.training.folder import DATASET, SWEEP, claimed
 
-    options |= {name: value for name, value in {"log": log, "out": out}.items() if value is not None}
-    if job is not None:
-        options = _over_job(job, options)
-    if "log" not in options or "out" not in options:
-        raise SeqrecError("give a log and --out, or a --job file that has `log` and `out`")
-    log, folder = options.pop("log"), storage.resolve(options.pop("out"))
-    options.setdefault("k", 10)
-    where, own = Placement.take(options), RunOptions.take(options)
-    search, lists = SearchOptions.take(options), ListOptions.take(options)
-    PrepareOptions.parse(options)
-    settings = changes(own.settings, own.task, own.seed)
-    if own.grid is None and search.model_fields_set:
-        raise SeqrecError(f"--{min(search.model_fields_set).replace('_', '-')} is for a sweep; give a --grid")
-    grid = None if own.grid is None else grid_of(own.grid, own.model, settings, search)
-    config = None if grid else load_config(own.model or DEFAULT_MODEL, settings)
+    log, folder, options = gathered(log, out, job, options)
+    if "command" in options:
+        from seqrec.pipeline.retraining import retrain
+
+        return load(retrain(log, folder, **options).served)
+    plan = Plan.parse(options)
+    own, where = plan.own, plan.where
+    parent = None if own.from_run is None else Parent.open(own.from_run, folder)
+    grid = None if own.grid is None else grid_of(own.grid, own.model, plan.settings, plan.search)
+    config = None if grid else config_of(own.model, plan.settings, parent)
 
     with claimed(folder, config) as lease:
-        dataset = prepare(log, folder / DATASET, **options, **where.given())
+        dataset = prepare(log, folder / DATASET, **plan.preparing, **where.given())
         if grid:
-            with searched(grid, dataset, folder / SWEEP, lease, search, where) as winner:
+            with searched(grid, dataset, folder / SWEEP, lease, plan.search, where) as winner:
                 finished = train_run(winner.config, dataset, lease, where, own.refit, winner.folder)
         elif config:
-            finished = train_run(config, dataset, lease, where, own.refit)
-        finished.write_recommendations(folder / "recommendations.parquet", k=lists.k, seen=lists.seen)
+            finished = train_run(config, dataset, lease, where, own.refit, parent=parent)
+        plan.finish(finished)
     return finished
 
 
-def _over_job(job: PathLike, options: dict[str, Any]) -> dict[str, Any]:
+def gathered(
+    log: Any, out: PathLike | None, job: PathLike | None, given: dict[str, Any]
+) -> tuple[Any, Location, dict[str, Any]]:
+    """The log, the folder and the other options. Those that are given override the job file's."""
     from seqrec.jobs import expanded, read_job
 
-    stated = read_job(job, expand=False)
-    merged = expanded({key: value for key, value in stated.items() if key not in options}) | options
-    if isinstance(stated.get("settings"), dict) and options.get("settings"):
-        merged["settings"] = stated["settings"] | dict(options["settings"])
-    return merged
+    given = given | {name: value for name, value in {"log": log, "out": out}.items() if value is not None}
+    stated = {} if job is None else read_job(job, expand=False)
+    options = expanded({key: value for key, value in stated.items() if key not in given}) | given
+    if isinstance(stated.get("settings"), dict) and given.get("settings"):
+        options["settings"] = stated["settings"] | dict(given["settings"])
+    if "log" not in options or "out" not in options:
+        raise SeqrecError("give a log and --out, or a --job file that has `log` and `out`")
+    return options.pop("log"), storage.resolve(options.pop("out")), options

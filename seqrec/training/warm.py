@@ -23,7 +23,13 @@ CPU = torch.device("cpu")
 
 
 class Incompatible(SeqrecError):
-    """The earlier model's weights do not fit the new one."""
+    """The earlier model's weights do not fit the new one. The argument says what differs."""
+
+    def __str__(self) -> str:
+        return (
+            f"the --from run's weights do not fit this model ({self.args[0]}); "
+            "leave out --model and that setting, or train without --from"
+        )
 
 
 @dataclass(frozen=True)
@@ -52,15 +58,8 @@ class WarmStart:
 def check_fit(old: Bundle, config: Config, facts: Facts) -> None:
     """Refuse a model that differs from the old one in more than its items, its users and its training."""
     before, now = old.description.model, config.model
-
-    def refusal(difference: str) -> Incompatible:
-        return Incompatible(
-            f"the --from run's weights do not fit this model ({difference}); "
-            "leave out --model and that setting, or train without --from"
-        )
-
     if (old.description.scale is None) != (facts.scale is None):
-        raise refusal(f"it was not trained for --task {config.task}")
+        raise Incompatible(f"it was not trained for --task {config.task}")
     changed = {
         key: f"model.{key} was {getattr(before, key, None)!r}, not {value!r}"
         for key, value in now
@@ -68,7 +67,7 @@ def check_fit(old: Bundle, config: Config, facts: Facts) -> None:
     }
     for key in ("kind", *now.shape):
         if key in changed:
-            raise refusal(changed[key])
+            raise Incompatible(changed[key])
     old_facts = Facts(old.ranker.counts, 0, old.description.scale, old.features)
     had, has = (
         {name: weight.shape for name, weight in miniature(*built).named_parameters()}
@@ -76,7 +75,7 @@ def check_fit(old: Bundle, config: Config, facts: Facts) -> None:
     )
     if had != has:
         cause = "its ratings, text vectors or attributes were of another form"
-        raise refusal(", ".join(changed.values()) or cause)
+        raise Incompatible(", ".join(changed.values()) or cause)
 
 
 class Transfer:
@@ -96,8 +95,8 @@ class Transfer:
         """For each row of the new model, that of the old, or `UNKNOWN`."""
         if old.user_ids:
             users = old.user_indices(dataset.user_ids())
-            with torch.no_grad():
-                self.sources["user"] = np.where(self.old.knows(users), users, UNKNOWN)
+            with torch.no_grad():  # one whose vector is still zero was never trained, and counts as new
+                self.sources["user"] = np.where(Model.knows(self.old, users), users, UNKNOWN)
         if "attributes" in config.model.needs:
             self.sources["attribute"] = _same_attributes(old.features, facts.features, items)
         self.described, self.lookalikes = np.empty(0, np.int64), None

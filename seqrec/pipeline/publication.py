@@ -1,0 +1,102 @@
+"""A folder of versions, each a run that never changes, and a manifest that names the one to serve.
+
+Replacing the manifest is the only step that readers can notice, and it is atomic on a disk and in S3.
+"""
+
+import re
+from dataclasses import dataclass
+from typing import Any, Self
+
+from seqrec import storage
+from seqrec.errors import SeqrecError
+from seqrec.storage import Location
+from seqrec.storage.lease import leased
+from seqrec.storage.manifests import PUBLICATION
+from seqrec.training.folder import is_finished, names_in
+
+VERSIONS = "versions"
+
+
+@dataclass(frozen=True)
+class Publication:
+    folder: Location
+    current: str | None
+    """The name of a version. There is none before the first round has ended."""
+    rounds: list[dict[str, Any]]
+    """The record of each, oldest first."""
+
+    @classmethod
+    def open(cls, folder: Location) -> Self:
+        """A folder that is absent, empty or in its first round has no rounds yet."""
+        storage.check_access(folder, write=True)
+        if is_finished(folder):
+            rounds = storage.read_manifest(folder, PUBLICATION).get("rounds", [])
+            return cls(folder, storage.current(folder).name, rounds)
+        if (
+            folder.is_file()
+            or names_in(folder) - {VERSIONS}
+            or any(_number(name) != 1 for name in names_in(folder / VERSIONS))
+        ):
+            raise SeqrecError(
+                f"{folder} holds files but no {storage.MANIFEST}; restore that, or give a new or empty folder"
+            )
+        return cls(folder, None, [])
+
+    def path(self, version: str) -> Location:
+        return self.folder / VERSIONS / version
+
+    def begin(self, digest: str) -> str:
+        """The next version's name. What a stopped round on another log or model has left is removed."""
+        version = f"{len(self.rounds) + 1:04d}-{digest[:8]}"
+        for name in names_in(self.folder / VERSIONS) - {version}:
+            if _number(name) == _number(version):
+                self._remove(name)
+        return version
+
+    def write(self, current: str | None, *records: dict[str, Any]) -> Self:
+        """Serve `current` and add the records, unless the manifest has changed since it was read."""
+        with leased(self.folder) as lease:
+            if self.open(self.folder) != self:
+                raise SeqrecError(f"the version published in {self.folder} has changed meanwhile; try again")
+            rounds = [*self.rounds, *records]
+            lease.check()
+            storage.write_manifest(
+                self.folder, PUBLICATION, {"current": f"{VERSIONS}/{current}", "rounds": rounds}
+            )
+        return type(self)(self.folder, current, rounds)
+
+    def prune(self, keep: int) -> None:
+        """Leave the current version, the last `keep` that were published, and the last candidate."""
+        names = [record["version"] for record in self.rounds]
+        last_served = self.rounds[-1]["against"] if self.rounds else None  # a reader may still hold it
+        kept = {self.current, last_served, *self._published()[-keep:], *names[-1:]}
+        for name in names_in(self.folder / VERSIONS) & set(names) - kept:
+            self._remove(name)
+
+    def earlier(self) -> str:
+        """The last version that was published before the current one, and is still there."""
+        for name in reversed(self._published()):
+            if _number(name) < _number(self.current or "") and is_finished(self.path(name)):
+                return name
+        raise SeqrecError(f"{self.folder} holds no version that was published before {self.current}")
+
+    def named(self, version: str) -> str:
+        """By its name, or its number."""
+        there = [record["version"] for record in self.rounds if is_finished(self.path(record["version"]))]
+        for name in there:
+            if version == name or (version.isdecimal() and int(version) == _number(name)):
+                return name
+        raise SeqrecError(f"{self.folder} holds no version {version!r}; choose {', '.join(there)}")
+
+    def _published(self) -> list[str]:
+        return [record["version"] for record in self.rounds if record["outcome"] == "published"]
+
+    def _remove(self, version: str) -> None:
+        storage.remove(self.path(version) / storage.MANIFEST)  # first, so that a rest is not taken for whole
+        storage.remove(self.path(version))
+
+
+def _number(version: str) -> int:
+    """0 for a name that is not a version's."""
+    found = re.fullmatch(r"(\d{4,})-[0-9a-f]{8}", version)
+    return int(found[1]) if found else 0

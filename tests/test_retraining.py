@@ -1,0 +1,199 @@
+"""Rounds of retraining: the gate, and that what is published is always whole."""
+
+import json
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+from unittest.mock import Mock
+
+import numpy as np
+import pyarrow.csv
+import pytest
+
+import seqrec
+from seqrec import SeqrecError, storage
+from seqrec.pipeline import gate
+from seqrec.pipeline.publication import Publication
+from seqrec.recipes import load_config
+from seqrec.storage.lease import leased
+from seqrec.training.journal import Journal
+from tests.helpers import QUICK, as_log, quick
+
+pytestmark = pytest.mark.xdist_group("retraining")
+SETTINGS = QUICK | {"model.dropout": 0, "train.learning_rate": 0.01}
+OPTIONS = {"model": "sasrec", "settings": SETTINGS, "report": False}
+DAMAGING = OPTIONS | {"settings": SETTINGS | {"train.learning_rate": 5.0, "train.epochs": 1}}
+
+
+@pytest.fixture(scope="module")
+def log(shop_log):
+    """The first so many percent of the shop's events."""
+    events = pyarrow.csv.read_csv(shop_log)
+    return lambda percent: events[: len(events) * percent // 100]
+
+
+@pytest.fixture(scope="module")
+def two_weeks(log, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("weeks") / "published"
+    return folder, [seqrec.retrain(log(percent), folder, **OPTIONS) for percent in (55, 70)]
+
+
+@pytest.fixture
+def place(two_weeks, tmp_path):
+    return shutil.copytree(two_weeks[0], tmp_path / "published")
+
+
+def files(folder):
+    return {path: path.stat().st_mtime_ns for path in folder.rglob("*") if path.is_file()}
+
+
+def served(folder):
+    return int(seqrec.load(folder).path.name[:4])
+
+
+def versions(folder):
+    return [int(path.name[:4]) for path in sorted((folder / "versions").iterdir())]
+
+
+def test_a_better_model_is_published_after_a_test_on_events_that_neither_saw(two_weeks, log):
+    folder, (first, second) = two_weeks
+    assert (first.outcome, first.gate, second.outcome) == ("published", None, "published")
+    assert second.gate["candidate"] > second.gate["published"]
+    new = seqrec.load(folder)
+    assert (new.path, new.metrics["from"]["run"]) == (second.served, str(first.served))
+    assert (new.metrics["from"]["weights"], new.metrics["refit"]) == ("model", True)
+    split = new.dataset.manifest["split"]
+    assert split["train_events"] > len(log(55))
+    assert second.gate["users"] == new.metrics["users"]
+    scope = "all" if new.bundle.description.seen == "keep" else "unseen"
+    assert second.gate["candidate"] == pytest.approx(new.metrics["test"][scope]["ndcg@10"])
+    assert len(new.recommend(["Tent"], k=3)) == 3
+    assert (new.path / "recommendations.parquet").exists()
+
+
+def test_a_damaged_model_is_rejected_with_status_3(place, log, tmp_path):
+    pyarrow.csv.write_csv(log(85), tmp_path / "log.csv")
+    job = {"command": "retrain", "log": str(tmp_path / "log.csv"), "out": str(place), **DAMAGING}
+    (tmp_path / "job.yaml").write_text(json.dumps(job))
+    command = [sys.executable, "-m", "seqrec", "run", "--job", tmp_path / "job.yaml"]
+    done = subprocess.run(command, capture_output=True, text=True, check=False)
+    assert (done.returncode, served(place)) == (3, 2), done.stderr
+    assert "is clearly worse" in done.stdout
+    before = files(place)
+    assert seqrec.retrain(job=tmp_path / "job.yaml").outcome == "rejected"
+    assert files(place) == before
+
+
+def test_the_rules_of_the_gate(place, monkeypatch):
+    old, new = (seqrec.load(path) for path in sorted((place / "versions").iterdir()))
+    config = load_config(new.path / "config.yaml", {})
+    new.bundle.ranker.model.items.weight.data.normal_()
+    verdict = gate.judge(old, new, config, "better")
+    assert verdict["outcome"] == "rejected" and "its refit" in verdict["reason"]
+
+    scores = gate._per_user(old.bundle, new.dataset, "ndcg@10")
+    for change, rule, outcome in [
+        (0.1, "better", "published"),
+        (0.1, "significant", "kept"),
+        (0, "better", "kept"),
+        (-0.1, "better", "kept"),
+    ]:
+        changed = scores.copy()
+        changed[0] += change
+        monkeypatch.setattr(gate, "_per_user", Mock(side_effect=[scores, changed, changed]))
+        assert gate.judge(old, new, config, rule)["outcome"] == outcome
+
+
+def test_repeating_a_round_changes_nothing_even_after_a_roll_back(place, log):
+    before = files(place)
+    for percent in (70, 55, 71):
+        assert seqrec.retrain(log(percent), place, **OPTIONS).outcome == "waiting"
+    assert files(place) == before
+    assert seqrec.rollback(place).path == seqrec.load(place).path
+    seqrec.retrain(log(70), place, **OPTIONS)
+    assert (served(place), versions(place)) == (1, [1, 2])
+    with pytest.raises(SeqrecError, match="no version that was published before"):
+        seqrec.rollback(place)
+    with pytest.raises(SeqrecError, match="no version '7'; choose 0001-"):
+        seqrec.rollback(place, 7)
+    seqrec.rollback(place, 2)
+    assert served(place) == 2
+
+
+def test_a_round_stopped_at_any_step_leaves_the_old_model_and_resumes(place, log, monkeypatch):
+    def stopped(owner, name, percent=85):
+        with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
+            patched.setattr(owner, name, Mock(side_effect=KeyboardInterrupt))
+            seqrec.retrain(log(percent), place, keep=1, **OPTIONS)
+        return served(place), versions(place)
+
+    assert stopped(Journal, "save", 84) == (2, [1, 2, 3])  # a round that is never repeated
+    for step in [(Journal, "save"), (gate, "judge"), (Publication, "write")]:
+        assert stopped(*step) == (2, [1, 2, 3])
+    assert stopped(Publication, "_remove") == (3, [1, 2, 3])
+    seqrec.retrain(log(85), place, keep=1, **OPTIONS)
+    assert (served(place), versions(place)) == (3, [2, 3])
+
+
+def test_a_second_round_is_refused_and_a_roll_back_during_one_stands(place, log, monkeypatch):
+    monkeypatch.setattr("seqrec.storage.lease.PULSE_SECONDS", 0.05)
+    with leased(place / "versions"), pytest.raises(SeqrecError, match="another seqrec command"):
+        seqrec.retrain(log(85), place, **OPTIONS)
+
+    def judge(*arguments, real=gate.judge):
+        seqrec.rollback(place)
+        return real(*arguments)
+
+    monkeypatch.setattr(gate, "judge", judge)
+    with pytest.raises(SeqrecError, match="has changed meanwhile"):
+        seqrec.retrain(log(85), place, **OPTIONS)
+    assert served(place) == 1
+
+
+def test_another_kind_of_model_starts_afresh_and_faces_the_same_gate(place, log):
+    result = seqrec.retrain(log(85), place, model="gru4rec", settings=quick("gru4rec"), report=False)
+    assert seqrec.load(result.candidate).metrics["from"] is None
+    assert (result.outcome, served(place)) == ("rejected", 2)
+
+
+def test_for_ratings_a_lower_error_is_better(tmp_path):
+    time = np.arange(2000)
+    item = time % 7 + 7 * (time >= 500)  # the later items are new
+    ordered = pyarrow.table({"user": time % 100, "item": item, "rating": 1.0 + item % 5, "time": time})
+    options = {"model": "biasedmf", "task": "rating", "report": False}
+    options["settings"] = quick("biasedmf") | {"train.learning_rate": 0.05, "train.batch_targets": 256}
+    seqrec.retrain(ordered[:500], tmp_path, **options)
+    result = seqrec.retrain(ordered, tmp_path, **options)
+    assert (result.outcome, result.gate["metric"]) == ("published", "rmse")
+    assert result.gate["candidate"] < result.gate["published"]
+
+
+def test_mistakes_lose_nothing(place, log, tmp_path):
+    with pytest.raises(SeqrecError, match="needs a time column"):
+        seqrec.retrain(as_log([[1, 2, 3]] * 9), tmp_path / "new")
+    assert not (tmp_path / "new").exists()
+    with pytest.raises(SeqrecError, match="holds a run, not a publication"):
+        seqrec.retrain(log(85), seqrec.load(place).path)
+    (place / "manifest.json").unlink()
+    with pytest.raises(SeqrecError, match=r"holds files but no manifest\.json"):
+        seqrec.retrain(log(85), place)
+    assert versions(place) == [1, 2]
+
+
+@pytest.mark.ray
+def test_a_round_on_ray_in_s3_is_that_of_one_process(two_weeks, log, s3):
+    seqrec.retrain(log(55), f"{s3}/shop", **OPTIONS)
+    result = seqrec.retrain(log(70), f"{s3}/shop", workers=2, **OPTIONS)
+    run = seqrec.load(f"{s3}/shop")
+    assert (run.path, run.metrics["workers"]) == (result.served, 2)
+    assert result.gate == pytest.approx(two_weeks[1][1].gate, abs=0.01)
+    assert seqrec.rollback(f"{s3}/shop").path == storage.current(storage.resolve(f"{s3}/shop")) != run.path
+
+
+def test_the_documented_example_runs(shop_log, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(shop_log, "events.csv")
+    example = (Path(__file__).parents[1] / "docs/retraining.md").read_text().split("```python\n")[1]
+    exec(example.partition("```")[0], {})
+    assert served(tmp_path / "published") == 1
