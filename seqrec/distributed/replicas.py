@@ -3,7 +3,7 @@
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
 from typing import Any
 from unittest.mock import patch
@@ -68,8 +68,8 @@ async def _called(method: Any, *arguments: Any) -> Any:
 def replicas(place: Location, first: Location, options: ServeOptions) -> Iterator[Replicas]:
     """On a private Ray, without Serve's own proxy, which answers in plain text and takes any body."""
     logger = logging.getLogger("ray.serve")
-    level = logger.level
-    with environment(**_ENVIRONMENT), connect("local", cpus=options.replicas, gpus=0):
+    with ExitStack() as last, environment(**_ENVIRONMENT), connect("local", cpus=options.replicas, gpus=0):
+        last.callback(logger.setLevel, logger.level)
         logger.setLevel(logging.CRITICAL)
         try:
             serve.start(proxy_location="Disabled", logging_config=_QUIET)
@@ -82,5 +82,6 @@ def replicas(place: Location, first: Location, options: ServeOptions) -> Iterato
             )
             yield Replicas(serve.run(deployment.bind(place, first, options.poll), route_prefix=None))
         finally:
+            # Ray would report the end of Serve's controller as a fault.
+            last.enter_context(patch("ray._private.worker.print_to_stdstream"))
             serve.shutdown()
-            logger.setLevel(level)
