@@ -3,7 +3,8 @@
 import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import Any
@@ -16,6 +17,7 @@ from seqrec import storage
 from seqrec.data.dataset import Dataset
 from seqrec.data.log_options import PrepareOptions
 from seqrec.data.shards import read_columns
+from seqrec.errors import SeqrecError
 from seqrec.registry import Task
 from seqrec.storage import Location
 
@@ -29,7 +31,8 @@ class Place:
 
     path: str
     items: str | None = None
-    options: Mapping[str, Any] = field(default_factory=dict)
+    ratings_only: bool = False
+    """Whether it may be one of Amazon's files of ratings, which have no header."""
 
 
 @dataclass(frozen=True)
@@ -52,11 +55,10 @@ class Source:
         for place in self.places:
             for folder in (data, *(data / name for name in SUBFOLDERS)):
                 if _is_there(log := folder / place.path):
-                    described = place.items and (folder / place.items).is_file()
-                    return log, {
-                        **place.options,
-                        **({"items": folder / str(place.items)} if described else {}),
-                    }
+                    options = _columns_of_ratings(log) if place.ratings_only else {}
+                    if place.items and (folder / place.items).is_file():
+                        options["items"] = folder / place.items
+                    return log, options
         return None
 
     def prepare(self, log: Location, options: Mapping[str, Any], out: Location) -> Dataset:
@@ -73,6 +75,17 @@ def _is_there(path: Location) -> bool:
     if "*" not in path.name:
         return path.is_file() or (path / storage.MANIFEST).is_file()
     return path.parent.is_dir() and any(fnmatchcase(p.name, path.name) for p in storage.listing(path.parent))
+
+
+def _columns_of_ratings(log: Location) -> dict[str, Any]:
+    """A header's names count if there are any."""
+    from seqrec.data.columns import Reading
+    from seqrec.data.source import open_source
+
+    with suppress(SeqrecError):  # preparing meets it again, unless the header is all that is missing
+        if "time" in open_source(log, Reading(PrepareOptions())).columns:
+            return {}
+    return {"user": 1, "item": 2, "rating": 3, "time": 4}
 
 
 def _as_log(dataset: Dataset, folder: Path) -> tuple[Path, dict[str, Any]]:
@@ -112,8 +125,7 @@ def _next_item(name: str, *others: Place, first: tuple[str, ...] = ()) -> Source
 
 
 def _top_five(name: str, title: str, category: str, *first: str) -> Source:
-    columns = {"user": 1, "item": 2, "rating": 3, "time": 4}
-    files = (Place(path, options=columns) for path in (*first, f"ratings_{category}.csv"))
+    files = (Place(path, ratings_only=True) for path in (*first, f"ratings_{category}.csv"))
     protocol = {"split": "user-fraction", "min_user_events": 10}
     return Source(name, title, "ranking", protocol, (*files, *_amazon(category)))
 
