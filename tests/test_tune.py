@@ -2,7 +2,9 @@
 
 import json
 import re
+from unittest.mock import Mock
 
+import numpy as np
 import pyarrow.parquet as pq
 import pytest
 
@@ -15,7 +17,8 @@ from seqrec.runtime import Runtime
 from seqrec.storage.lease import leased
 from seqrec.training.journal import Archive
 from seqrec.training.loop import NEVER, Pause
-from seqrec.training.trial import Outcome, TrialJob
+from seqrec.training.needs import check_inputs
+from seqrec.training.trial import Outcome, TrialJob, merit
 from seqrec.tuning.grid import load_grid
 from seqrec.tuning.ledger import Ledger
 from seqrec.tuning.options import SearchOptions
@@ -103,7 +106,29 @@ def test_the_winner_has_the_best_mean_over_the_seeds_that_ended(metric, outcomes
         for number, outcome in outcomes.items():
             score, status = outcome if isinstance(outcome, tuple) else (outcome, "finished")
             ledger.record(number, Outcome(status=status, validation={metric: score}), lease)
-    assert ledger.ranking()[0][0].number == winner
+    assert ledger.leader().number == winner
+
+
+def test_a_record_looks_at_few_trials_and_leaves_only_the_leaders_checkpoint(tmp_path, monkeypatch):
+    ledger = Ledger(load_grid({"train.epochs": range(1, 41)}, "ufrec", {}, 2), tmp_path)
+    scores = np.random.default_rng(0).random(80)
+    monkeypatch.setattr("seqrec.tuning.ledger.merit", looked := Mock(wraps=merit))
+    with leased(tmp_path) as lease:
+        for trial, score in zip(ledger.trials, scores, strict=True):
+            (trial.folder / "checkpoints").mkdir(parents=True)
+            ledger.record(trial.number, Outcome(status="running", validation={"ndcg@10": 1.0}), lease)
+            ledger.record(trial.number, Outcome(status="finished", validation={"ndcg@10": score}), lease)
+    assert looked.call_count < 15 * len(scores)
+    best = 2 * scores.reshape(40, 2).mean(1).argmax()
+    assert [int(path.parent.name) for path in tmp_path.glob("trials/*/checkpoints")] == [best]
+    assert ledger.leader().number == best
+
+
+def test_points_that_ask_the_same_of_the_dataset_are_checked_once(shop, tmp_path, monkeypatch):
+    monkeypatch.setattr("seqrec.tuning.search.check_inputs", checked := Mock(wraps=check_inputs))
+    with pytest.raises(SeqrecError, match="every trial failed"):
+        seqrec.tune(shop, tmp_path / "sweep", {"model": ["s3rec", "llmesr"], "train.epochs": [1, 2, 3]})
+    assert sorted(call.args[0].recipe for call in checked.call_args_list) == ["llmesr", "s3rec"]
 
 
 def test_a_sweep_does_not_resume_with_an_edited_recipe(shop, tmp_path):

@@ -1,5 +1,6 @@
 """What is known of a sweep's trials. It is kept as JSON, so restoring a sweep runs no code."""
 
+import heapq
 import json
 from collections import defaultdict
 from dataclasses import dataclass
@@ -22,6 +23,8 @@ from seqrec.tuning.grid import Grid, Point
 TRIALS, RECORD = "trials", "trial.json"
 DONE = ("finished", "stopped")
 """A trial in any other state is taken up again when the sweep resumes."""
+Standing = tuple[bool, float, int]
+"""Whether a seed of a point has failed, its mean merit negated, and its number. The least is the best."""
 
 
 @dataclass
@@ -57,6 +60,11 @@ class Ledger:
                 self.trials.append(Trial(number, index, point, seed, place, outcome))
                 self.by_point[index].append(self.trials[-1])
         self.checkpointed = {t.number for t in self.trials if t.folder / CHECKPOINTS in stored}
+        self._standings: list[Standing] = []
+        """A heap. An entry that is out of date is dropped when it comes to the top."""
+        for point_number in self.by_point:
+            self._enter(point_number)
+        self._leader = self.leader()
 
     def record(self, number: int, outcome: Outcome, lease: Lease) -> None:
         trial = self.trials[number]
@@ -64,24 +72,34 @@ class Ledger:
             status = "out of time" if outcome.status == "skipped" else outcome.status
             outcome = trial.outcome.model_copy(update={"status": status, "error": outcome.error})
         trial.outcome = outcome
+        self._enter(trial.point_number)
         self.checkpointed.add(number)
         if outcome.status != "running":
             lease.check()
             storage.write_json(trial.folder / RECORD, outcome.model_dump())
-            self._prune()
+            self._prune(trial)
 
-    def ranking(self) -> list[list[Trial]]:
-        """The trials that count for each point, best mean first.
+    def leader(self) -> Trial | None:
+        """The first trial that counts of the point with the best mean."""
+        while self._standings:
+            standing, counted = self._standing(self._standings[0][-1])
+            if standing == self._standings[0]:
+                return counted[0]
+            heapq.heappop(self._standings)
+        return None
 
-        A seed that was cut short counts only if none ended. A point with a failed seed comes last.
-        """
-        points = []
-        for trials in self.by_point.values():
-            scored = [t for t in trials if t.outcome.validation and t.outcome.status != "failed"]
-            if counted := [t for t in scored if t.outcome.status in DONE] or scored:
-                failed = any(t.outcome.status == "failed" for t in trials)
-                points.append(((failed, -fmean(merit(t.outcome.validation) for t in counted)), counted))
-        return [counted for _, counted in sorted(points, key=lambda point: point[0])]
+    def _standing(self, point_number: int) -> tuple[Standing | None, list[Trial]]:
+        """With the trials that count. A seed that was cut short counts only if none ended."""
+        trials = self.by_point[point_number]
+        scored = [t for t in trials if t.outcome.validation and t.outcome.status != "failed"]
+        if not (counted := [t for t in scored if t.outcome.status in DONE] or scored):
+            return None, []
+        failed = any(t.outcome.status == "failed" for t in trials)
+        return (failed, -fmean(merit(t.outcome.validation) for t in counted), point_number), counted
+
+    def _enter(self, point_number: int) -> None:
+        if standing := self._standing(point_number)[0]:
+            heapq.heappush(self._standings, standing)
 
     def write_table(self, winner: Trial | None = None) -> None:
         keys = dict.fromkeys(key for trial in self.trials for key in trial.point.values)
@@ -103,13 +121,15 @@ class Ledger:
     def drop_checkpoints(self, numbers: set[int]) -> None:
         for number in numbers:
             storage.remove(self.trials[number].folder / CHECKPOINTS)
-        self.checkpointed = self.checkpointed - numbers
+        self.checkpointed -= numbers
 
-    def _prune(self) -> None:
+    def _prune(self, ended: Trial) -> None:
         """Keep checkpoints to resume from, and those that the winner's run may yet start from."""
-        leader = next((scored[0].number for scored in self.ranking()), None)
+        former, self._leader = self._leader, self.leader()
         spent = set()
-        for trial in (self.trials[number] for number in self.checkpointed - {leader}):
+        for trial in [*self.by_point[ended.point_number], *([former] if former else [])]:
+            if trial is self._leader or trial.number not in self.checkpointed:
+                continue
             first, *_ = siblings = self.by_point[trial.point_number]
             settled = trial.outcome.status == "stopped" or all(t.outcome.status in DONE for t in siblings)
             if trial.outcome.status in DONE and (settled or trial is not first):

@@ -4,6 +4,7 @@ import hashlib
 import logging
 import math
 import time
+from collections.abc import Hashable
 
 from seqrec import console, storage
 from seqrec.config import Config
@@ -68,13 +69,12 @@ class Search:
         for trial in trials:
             if trial.outcome.status in ("waiting", "running"):
                 self.ledger.record(trial.number, Outcome(status="skipped"), self.lease)
-        if not (ranking := self.ledger.ranking()):
+        if not (winner := self.ledger.leader()):
             self.ledger.write_table()
             cause = next(trial.outcome.error for trial in trials if trial.outcome.error)
             raise SeqrecError(f"every trial failed; the first said: {cause}")
         if failed := sum(trial.outcome.status == "failed" for trial in trials):
             logger.warning(f"{failed} of {len(trials)} trials failed; trials.parquet has their errors")
-        winner = ranking[0][0]
         self.ledger.write_table(winner)
         storage.write_json(self.folder / WINNER, {"trial": winner.number})
         return winner
@@ -82,17 +82,26 @@ class Search:
     def _refuse_unfit_trials(self) -> None:
         """Those that cannot start count as failed, without troubling the cluster."""
         self.unfit = set()
-        for number, siblings in self.ledger.by_point.items():
-            point = self.grid.points[number]
-            try:
-                if point.config is None:
-                    raise SeqrecError(point.problem)
-                check_inputs(point.config, self.dataset)
-            except SeqrecError as error:
-                for trial in siblings:
-                    trial.outcome = Outcome(status="failed", error=str(error))
-                    self.unfit.add(trial.number)
-                    announce(trial)
+        problems: dict[Hashable, str | None] = {}
+        for point, siblings in zip(self.grid.points, self.ledger.by_point.values(), strict=True):
+            problem = point.problem
+            if config := point.config:
+                # Most points ask the same of the dataset, and checking that can mean reading it.
+                wants = config.recipe, config.model.kind, config.model.text, frozenset(config.needs)
+                if wants not in problems:
+                    problems[wants] = self._problem_of(config)
+                problem = problems[wants]
+            for trial in siblings if problem else ():
+                trial.outcome = Outcome(status="failed", error=problem)
+                self.unfit.add(trial.number)
+                announce(trial)
+
+    def _problem_of(self, config: Config) -> str | None:
+        try:
+            check_inputs(config, self.dataset)
+        except SeqrecError as error:
+            return str(error)
+        return None
 
     def _run(self, placement: Placement) -> None:
         """Under ASHA the first seed is judged, and the points that last then get their other seeds."""
