@@ -13,6 +13,7 @@ from seqrec import SeqrecError, cli
 from seqrec.evaluation.evaluator import score
 from seqrec.report.scores import outcomes_of
 from tests.helpers import QUICK, as_log, quick, random_lists
+from tests.test_docs import blocks
 
 
 @pytest.fixture(scope="module")
@@ -158,3 +159,10 @@ def test_the_exit_status_gates_a_release(arguments, status, words, runs, tmp_pat
     if status < 2:
         rows = csv.DictReader((tmp_path / "rows.csv").read_text(encoding="utf-8-sig").splitlines())
         assert next(rows)["metric"] == "ndcg@10"
+
+
+def test_the_documented_example_runs(shop_log, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    shutil.copy(shop_log, "events.csv")
+    exec(blocks("comparing.md", "python")[0], names := {})
+    assert names["found"].better

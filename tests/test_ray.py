@@ -8,12 +8,14 @@ import sys
 from pathlib import Path
 from unittest.mock import Mock
 
+import numpy as np
 import pytest
 import torch
 
 import seqrec
 from seqrec.distributed.placement import Placement
-from seqrec.evaluation.evaluator import evaluate_parts
+from seqrec.evaluation.evaluator import evaluate_parts, score
+from seqrec.report.scores import outcomes_of
 from seqrec.runtime import Runtime
 from seqrec.training.validation import Validation
 from tests.helpers import CPU, QUICK, as_log, gradients, make_learner, one_batch, quick, random_lists
@@ -68,6 +70,10 @@ def test_three_workers_train_uneven_shards_as_one_process_does(tmp_path, monkeyp
     for ours, theirs in zip(shared["epochs"], alone["epochs"], strict=True):
         assert ours["targets"] == theirs["targets"] == dataset.manifest["split"]["training_targets"]
         assert ours["terms"] == pytest.approx(theirs["terms"], rel=1e-4)
+    run = seqrec.load(tmp_path / "ray")
+    for part in ("validation", "test"):
+        np.testing.assert_equal(outcomes_of(run, part).columns, score(run.bundle, dataset, part).columns)
+    assert "101 test events of 101 users" in (run.path / "report.html").read_text(encoding="utf-8")
 
 
 def test_a_staged_run_resumes_stops_early_and_refits_on_two_workers(rated_log, tmp_path, monkeypatch):

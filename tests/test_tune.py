@@ -220,3 +220,7 @@ def test_run_tunes_on_two_worker_trials_within_a_budget_and_refits_the_winner(ra
     assert run.bundle.description.model.atoms == tried["model.atoms"]
     assert run.metrics["epochs"][0]["validation"]["rmse"] == tried["validation_rmse"]
     assert (len(run.metrics["epochs"]), run.metrics["workers"], run.metrics["refit"]) == (3, 2, True)
+    assert "1 out of time" in (run.path / "report.html").read_text(encoding="utf-8")
+    assert seqrec.compare(run.path / "sweep", run).rows[0]["value"] == pytest.approx(
+        run.metrics["test"]["frozen"]["rmse"]
+    )
