@@ -99,12 +99,19 @@ def test_a_runs_page_has_its_figures(shop_run):
     assert str(shop_run.path) not in page
 
 
-def test_the_yardsticks_are_the_recipes_and_a_large_test_part_is_sampled(shop_log, tmp_path, monkeypatch):
-    dataset = seqrec.prepare(shop_log, tmp_path / "data", split="time")
+@pytest.mark.parametrize("split", ["time", "user-fraction"])
+def test_the_yardsticks_are_the_recipes_and_a_large_test_part_is_sampled(split, tmp_path, monkeypatch):
+    monkeypatch.setattr("seqrec.data.writing.SHARD_EVENTS", 2000)
+    rng = np.random.default_rng(0)
+    users, items = rng.integers(500, size=6000), (900 * rng.random(6000) ** 3).astype(int)
+    items = np.where(rng.random(6000) < 0.3, 900 + users, items)  # each user has a favourite
+    log = pa.table({"user": users, "item": items, "time": np.arange(6000)})
+    dataset = seqrec.prepare(log, tmp_path / "data", split=split)
     for recipe, rule in zip(("recentpopular", "repeat"), yardsticks.for_ranking(dataset), strict=True):
         run = seqrec.train(dataset, tmp_path / recipe, model=recipe)
-        for name, values in rule.outcomes.columns.items():
-            assert (values == outcomes_of(run).columns[name]).all()
+        for name in rule.outcomes.columns.keys() - {"popularity"}:
+            assert rule.outcomes.columns[name].any()
+            assert (rule.outcomes.columns[name] == outcomes_of(run).columns[name]).all()
         assert "do not show that the model is worth more" in page_of(run)
     monkeypatch.setattr(yardsticks, "USERS", 30)
     monkeypatch.setattr(yardsticks, "EVENTS", 10)

@@ -10,7 +10,7 @@ from seqrec import storage
 from seqrec.evaluation.evaluator import served_scope
 from seqrec.report import charts, effects, sections
 from seqrec.report.curves import curves_of
-from seqrec.report.scores import is_sweep, outcomes_of, run_in, settings_of
+from seqrec.report.scores import is_sweep, outcomes_of, run_in
 from seqrec.report.verdict import verdict_of
 from seqrec.runs.run import Run
 from seqrec.runs.sweep import BEST, Sweep
@@ -41,7 +41,6 @@ def _content(run: Run) -> dict[str, Any]:
     outcomes, sweep = outcomes_of(run), _sweep_of(run)
     return {
         "metrics": run.metrics,
-        "settings": settings_of(run),
         "config": (run.path / CONFIG).read_bytes().decode(),
         "data": run.dataset.manifest,
         "served": served_scope(run.metrics["validation"]),

@@ -1,15 +1,18 @@
 """What needs no training, scored on the test part: the bar that a model has to clear."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import torch
 
 from seqrec.data.dataset import Dataset
+from seqrec.data.facts import Facts
+from seqrec.data.histories import UNKNOWN, Histories, pair_keys
 from seqrec.evaluation.evaluator import outcomes_on, ranking_measure
 from seqrec.evaluation.held_out import HeldOut, held_out
 from seqrec.evaluation.outcomes import Outcomes
+from seqrec.evaluation.ranking import DEPTH
 from seqrec.models.popular import Popular
 from seqrec.recipes import load_config
 from seqrec.runtime import Runtime
@@ -39,15 +42,34 @@ def sample_of(dataset: Dataset, events: int, bundle: Bundle | None = None) -> It
 def for_ranking(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
     """The recipes `recentpopular`, or `popular` for a log without times, and `repeat`."""
     config = load_config("repeat", {})
-    facts, users = facts_of(config, dataset), list(sample_of(dataset, EVENTS))
-    repeat = Ranker(config.model.assemble(facts), facts.counts, facts.features)
-    popular = Ranker(Popular(torch.tensor(repeat.popularity)), facts.counts, facts.features)
+    facts, both, own = facts_of(config, dataset), ranking_measure(dataset), ranking_measure(dataset, ("all",))
+    popularity = facts.features.get(POPULARITY, facts.counts).astype(np.float32)
+    places = np.minimum(*(np.argsort(-scores).argsort() for scores in (facts.counts, popularity)))
+    popular, repeat = [], []
+    for users in sample_of(dataset, EVENTS):
+        # No list reaches past these, except for the user's own items. So a large catalogue costs nothing.
+        head = np.flatnonzero(places < DEPTH + users.histories.lengths.max())
+        histories, spare = _narrowed(users.histories, head)
+        counts = np.append(facts.counts[head], np.zeros(spare, int))
+        scores = np.append(popularity[head], np.full(spare, popularity.min()))
+        narrow, features = [replace(users, histories=histories)], {POPULARITY: scores}
+        popular.append(outcomes_on(Ranker(Popular(torch.tensor(scores)), counts, features), narrow, both))
+        repeat.append(outcomes_on(Ranker(config.model.build(Facts(counts)), counts, features), narrow, own))
     name = "recent popularity" if POPULARITY in facts.features else "popularity"
-    return (
-        Yardstick(name, outcomes_on(popular, users, ranking_measure(dataset))),
-        # Without the user's own items it would be popularity again.
-        Yardstick("repeating the last items", outcomes_on(repeat, users, ranking_measure(dataset, ("all",)))),
+    return Yardstick(name, Outcomes.joined(popular)), Yardstick(
+        "repeating the last items", Outcomes.joined(repeat)
     )
+
+
+def _narrowed(histories: Histories, head: np.ndarray) -> tuple[Histories, int]:
+    """With the items of `head` numbered first, then each user's other ones; and the most of those."""
+    items = np.where(histories.items == UNKNOWN, UNKNOWN, np.searchsorted(head, histories.items))
+    others = ~np.isin(histories.items, [UNKNOWN, *head])
+    owners = histories.owners[others]
+    keys, numbers = np.unique(pair_keys(owners, histories.items[others]), return_inverse=True)
+    numbers -= np.searchsorted(keys, pair_keys(owners, 0 * owners))
+    items[others] = len(head) + numbers
+    return replace(histories, items=items), numbers.max(initial=-1) + 1
 
 
 def for_ratings(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
