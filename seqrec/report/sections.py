@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from seqrec.data.audit import describe
 from seqrec.data.dataset import Dataset
+from seqrec.data.description import describe
 from seqrec.evaluation.evaluator import evaluate, ranking_measure
 from seqrec.evaluation.outcomes import RATING_METRICS, Outcomes
 from seqrec.evaluation.ranking import NAMES, coverage
