@@ -20,7 +20,7 @@ from seqrec.reproduction.sources import SOURCES
 from seqrec.storage import lease
 from seqrec.training.journal import Journal
 from tests.helpers import QUICK, random_lists
-from tests.servers import Command, set_options
+from tests.servers import ROOT, Cluster, Command, set_options
 
 LISTS = [
     [(items[0] + step) % 60 if step % 3 else item for step, item in enumerate(items)]
@@ -303,3 +303,18 @@ def test_on_ray_and_in_s3_the_figures_are_the_same_and_a_failure_is_alone(ablate
     ]
     assert [row["by_seed"] for row in stored[:2]] == [r["by_seed"] for r in rows(ablated[1], method="UFRec")]
     assert not any(".lease" in name or "checkpoints" in name for name in objects)
+
+
+@pytest.mark.ray
+@pytest.mark.slow
+@pytest.mark.timeout(600)
+def test_a_submitted_job_makes_runs_on_two_workers(data, s3, s3_server, tmp_path):
+    shutil.copytree(ROOT / "seqrec", tmp_path / "seqrec")
+    s3_server.put(f"{s3}/data/yelp.txt", (data / "ufrec/yelp.txt").read_bytes())
+    words = "reproduce", "ufrec", f"--data={s3}/data", f"--out={s3}/out", "--study=lengths", "--model=ufrec"
+    with Cluster(s3_server.environment) as cluster:
+        cluster.have_nodes(2)
+        with cluster.submit(tmp_path, *words, "--seeds=1", "--workers=2", *set_options(QUICK)) as job:
+            assert "Users by their number of events" in job.ends(seconds=400)
+    (run,) = (json.loads(text) for name, text in s3_server.objects(s3).items() if "metrics.json" in name)
+    assert (run["runtime"], run["workers"]) == ("ray", 2)
