@@ -8,6 +8,7 @@ import torch
 
 from benchmarks import (
     accuracy,
+    baselines,
     faults,
     paths,
     preparing,
@@ -30,6 +31,8 @@ SECTIONS = {
     "events": scale.events,
     "sampling": scale.sampling,
     "untuned": accuracy.untuned,
+    "floors": accuracy.floors,
+    "costs": baselines.costs,
     "classics": versus_classics.classics,
     "models": versus_peers.models,
     "asha": sweeps.asha,
