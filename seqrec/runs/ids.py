@@ -4,6 +4,7 @@ import numbers
 import os
 from collections.abc import Iterable
 from typing import Any, TypeAlias
+from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -23,17 +24,18 @@ TITLE_LINES = 10
 
 
 def as_texts(ids: Any, option: str) -> list[str]:
+    """Without the spaces round them, as in a log."""
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable) or hasattr(ids, "columns"):
-        raise SeqrecError(f"{option} takes a list of ids, or one column of them")
+        raise SeqrecError(
+            f"{option} takes a list of ids, or one column of them; a table of events is a `log`"
+        )
     values = ids.to_pylist() if isinstance(ids, pa.Array | pa.ChunkedArray) else ids
-    return [text if type(text) is str else _text(text, option) for text in values]
+    return [_text(value, option).strip() for value in values]
 
 
 def _text(value: object, option: str) -> str:
-    if value is None or (isinstance(value, numbers.Real) and not isinstance(value, numbers.Integral)):
-        raise SeqrecError(
-            f"{option} has {value}, which is no id; give integers or text, and no missing value"
-        )
+    if not isinstance(value, str | numbers.Integral | UUID):
+        raise SeqrecError(f"{option} has {value!r:.80}, which is no id; give integers or text")
     return str(value)
 
 

@@ -10,7 +10,7 @@ from seqrec.data.facts import Facts
 from seqrec.data.id_types import as_integers
 from seqrec.data.item_attributes import attribute_arrays
 from seqrec.data.item_text import text_vectors
-from seqrec.data.shards import read_training
+from seqrec.data.shards import read_columns, read_training
 from seqrec.models.base import Training
 from seqrec.models.recent_popular import RecentPopular
 from seqrec.serving.bundle import Bundle, Description
@@ -39,23 +39,27 @@ def bundle_of(
     config: Config, dataset: Dataset, ranker: Ranker, seen: Seen, new_items: bool = False
 ) -> Bundle:
     """With `new_items`, a model that reads text also offers the items that have text and no event."""
-    ids = {"user": dataset.user_ids(), "item": dataset.item_column("item_id", untouched=True)}
     description = Description(
         model=config.model,
         scale=ranker.model.scale,
         columns=dataset.manifest["columns"],
         seen=seen,
         filters=dataset.manifest.get("filters", {}),
-        integer_ids=[
-            role
-            for role in ids
-            if role not in dataset.manifest.get("text_ids", []) and as_integers(ids[role]) is not None
-        ],
+        integer_ids=_integer_ids(dataset),
     )
-    user_ids = [] if ranker.model.users is None else ids["user"].to_pylist()
+    user_ids = [] if ranker.model.users is None else dataset.user_ids().to_pylist()
     unserved = () if "attributes" in config.model.needs else ("attributes", "fields")  # an objective's
     features = {name: array for name, array in ranker.features.items() if name not in unserved}
     ranker, rows = replace(ranker, features=features), np.arange(len(ranker.counts))
     if new_items:
         ranker, rows = with_new_items(config, dataset, ranker)
     return Bundle(description, ranker, Catalogue.of(dataset, rows), user_ids)
+
+
+def _integer_ids(dataset: Dataset) -> list[str]:
+    parts = {
+        "user": (read_columns([shard], ["user_id"])["user_id"] for shard in dataset.shards),
+        "item": [dataset.item_column("item_id", untouched=True)],
+    }
+    roles = (role for role in parts if role not in dataset.manifest.get("text_ids", []))
+    return [role for role in roles if all(as_integers(ids) is not None for ids in parts[role])]
