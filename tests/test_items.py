@@ -57,6 +57,7 @@ def test_items_with_text_but_no_event_are_kept_apart(tmp_path, caplog):
     log = pa.table({"user": list("uuvvw"), "item": ["a", "b", "a", "b", "rare"]})
     rows = ["a,A,1 2", "new,New,3 4", "plain,Plain,", "bare,,", "rare,Rare,1 1", "banned,Banned,1 1"]
     rows += ["twice,One,1 1", "twice,Two,1 1", "short,Short,1", "bad,Bad,x y", ",No id,1 1"]
+    rows += ["B,Misspelt,1 1", "item,title,vector"]
     (items := tmp_path / "items.csv").write_text("\n".join(["item,title,vector", *rows]))
     options = {"items": items, "min_item_events": 2, "drop_items": "banned"}
     dataset = seqrec.prepare(log, tmp_path / "data", **options)

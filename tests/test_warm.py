@@ -17,6 +17,7 @@ from seqrec.data import overlap
 from seqrec.data.batch import Batch
 from seqrec.data.histories import Histories
 from seqrec.data.shards import read_training
+from seqrec.jobs import read_job
 from seqrec.pipeline.parent import Parent
 from seqrec.recipes import load_config, recipe_names
 from seqrec.serving.ranker import Ranker
@@ -161,6 +162,8 @@ def test_a_warm_start_keeps_what_was_learned_and_says_where_from(weeks, tmp_path
         with pytest.raises(SeqrecError, match=f"started from {old.path}, which is not this --from"):
             seqrec.train(dataset, warm.path, from_run=other, **again)
     moved = shutil.copytree(old.path, tmp_path / "moved")
+    (job := tmp_path / "job.yaml").write_text(f"from: {moved}")
+    assert read_job(job) == {"from_run": str(moved)}
     assert seqrec.train(dataset, warm.path, from_run=moved, **again).metrics == warm.metrics
 
 

@@ -61,7 +61,7 @@ def describe_items(
     found: dict[int, dict[str, Any]] = {}
     width = None
     wanted = [name for names in roles.values() for name in names]
-    untouched = _Untouched(roles, options.items_untouched, len(ids), set(map(_id, filtered)))
+    untouched = _Untouched(roles, options.items_untouched, len(ids), [*indices, *filtered, key])
     for place, row in item_rows(options, log_column, [key, *wanted]):
         if isinstance(row.get(key), float):
             raise SeqrecError(
@@ -99,15 +99,17 @@ def describe_items(
 class _Untouched:
     """Collects the rows of items without an event. A faulty one is left out, and never stops the job."""
 
-    def __init__(self, roles: dict[str, list[str]], wish: str | None, touched: int, barred: set[str]) -> None:
+    def __init__(
+        self, roles: dict[str, list[str]], wish: str | None, touched: int, barred: list[str]
+    ) -> None:
         self.vector, self.texts = roles.get("vector", []), roles.get("title", []) + roles.get("text", [])
         self.limit = math.inf if wish == "keep" else max(touched, FEW_UNTOUCHED)
-        self.wanted, self.barred = wish != "drop", barred | _NO_VALUE
+        self.wanted, self.barred = wish != "drop", set(map(_loosely, barred)) | _NO_VALUE
         self.rows: dict[str, dict[str, Any]] = {}
         self.faulty: set[str] = set()
 
     def add(self, item: Any, values: dict[str, Any]) -> None:
-        if not self.wanted or len(self.rows) > self.limit or (item := _id(item)) in self.barred:
+        if not self.wanted or len(self.rows) > self.limit or _loosely(item := _id(item)) in self.barred:
             return
         try:
             values |= {name: _vector(values[name], item) for name in self.vector}
@@ -183,6 +185,11 @@ def _matching_key(keys: list[str], ids: Container[str], options: PrepareOptions,
 def _id(value: Any) -> str:
     """The two files may spell an accent as one character or as two."""
     return "" if value is None else unicodedata.normalize("NFC", str(value).strip())
+
+
+def _loosely(item: str) -> str:
+    """A row whose id has lost its leading zeros or its case, as in a spreadsheet, is no new item."""
+    return re.sub(r"^0+(?=.)", "", _id(item).lower())
 
 
 def _combined(role: str, names: Sequence[str], cells: list[list[Any]]) -> list[Any]:

@@ -56,8 +56,8 @@ class Publication:
     def write(self, current: str | None, *records: dict[str, Any]) -> Self:
         """Serve `current` and add the records, unless the manifest has changed since it was read."""
         with leased(self.folder) as lease:
-            if self.open(self.folder) != self:
-                raise SeqrecError(f"the version published in {self.folder} has changed meanwhile; try again")
+            if self.open(self.folder) != self or not is_finished(self.path(current or "")):
+                raise SeqrecError(f"what is published in {self.folder} has changed meanwhile; try again")
             rounds = [*self.rounds, *records]
             lease.check()
             storage.write_manifest(
@@ -66,12 +66,15 @@ class Publication:
         return type(self)(self.folder, current, rounds)
 
     def prune(self, keep: int) -> None:
-        """Leave the current version, the last `keep` that were published, and the last candidate."""
-        names = [record["version"] for record in self.rounds]
-        last_served = self.rounds[-1]["against"] if self.rounds else None  # a reader may still hold it
-        kept = {self.current, last_served, *self._published()[-keep:], *names[-1:]}
-        for name in names_in(self.folder / VERSIONS) & set(names) - kept:
-            self._remove(name)
+        """Leave the current version, the last `keep` that were published, and the last round's two."""
+        if not self.rounds:
+            return
+        kept = {self.rounds[-1]["version"], self.rounds[-1]["against"], *self._published()[-keep:]}
+        old = {record["version"] for record in self.rounds} - kept - {self.current}
+        for name in old & names_in(self.folder / VERSIONS):
+            with leased(self.folder):  # a roll-back may have chosen it meanwhile
+                if storage.current(self.folder) != self.path(name):
+                    self._remove(name)
 
     def earlier(self) -> str:
         """The last version that was published before the current one, and is still there."""
