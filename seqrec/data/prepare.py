@@ -12,9 +12,10 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec import storage
-from seqrec.data.audit import Scope, audit, describe
+from seqrec.data.audit import Scope, audit
 from seqrec.data.columns import Reading
 from seqrec.data.dataset import Dataset
+from seqrec.data.description import describe
 from seqrec.data.files import checksum, files_of
 from seqrec.data.filters import apply_filters, microseconds
 from seqrec.data.items import choose_item_columns, describe_items

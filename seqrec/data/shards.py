@@ -1,7 +1,6 @@
 """Reading a dataset's sequence shards into arrays."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from typing import Literal
 
 import numpy as np
@@ -43,12 +42,10 @@ def read_training(shards: Sequence[Location], held_out_too: bool = False) -> His
     return whole if held_out_too else whole.head(table["train_end"].to_numpy())
 
 
-def read_held_out(shard: Location, part: Part, user_indices: UserIndices | None = None) -> Arrays:
+def read_held_out(shard: Location, part: Part) -> Arrays:
     """The `Histories`, up to the end of `part`, of the users with events in it; and where those `begin`."""
-    table = read_columns([shard], ["user_id", *HISTORY_COLUMNS, "train_end", "validation_end", SCORED_FROM])
+    table = read_columns([shard], [*HISTORY_COLUMNS, "train_end", "validation_end", SCORED_FROM])
     whole = Histories.from_arrow(table)
-    if user_indices:
-        whole = replace(whole, users=user_indices(table["user_id"]))
     train_end, validation_end = table["train_end"].to_numpy(), table["validation_end"].to_numpy()
     begin, end = (train_end, validation_end) if part == "validation" else (validation_end, whole.lengths)
     if SCORED_FROM in table.column_names:
