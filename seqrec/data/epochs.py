@@ -51,12 +51,19 @@ class Dealer:
     """0 for a model that can predict from an empty history."""
     held_out_too: bool = False
     """For the refit on all events."""
+    learned_until: int | None = None
+    """For a warm start. An epoch has all later targets, and a sample of the others that is as large."""
+    replay: float = 1.0
+    """The least share of the earlier targets that is in that sample."""
 
     def __call__(self, pool: Pool) -> Arrays:
         return self.deal(read_training(pool.shards, self.held_out_too), np.random.default_rng(pool.seed))
 
     def deal(self, histories: Histories, rng: np.random.Generator) -> Arrays:
-        windows = Windows(histories, *self._spans(histories.lengths))
+        spans = self._spans(histories.lengths)
+        windows = Windows(
+            histories, *(spans if self.learned_until is None else self._new(histories, spans, rng))
+        )
         windows = windows.take(rng.permutation(len(windows)))
         return (
             histories.arrays()
@@ -71,6 +78,16 @@ class Dealer:
         owners, start = np.repeat(np.arange(len(lengths)), counts), ranges(0, counts) * stride
         first = np.where(start > 0, start + self.context + 1, self.first_target)
         return owners, start, first, np.minimum(start + self.window + 1, lengths[owners])
+
+    def _new(self, histories: Histories, spans: Spans, rng: np.random.Generator) -> Spans:
+        """A window that is not replayed keeps its earlier events as input only."""
+        owners, start, first, stop = spans
+        earlier = np.diff(offsets_of(histories.times <= self.learned_until)[histories.offsets])
+        edge = np.clip(earlier[owners], first, stop)
+        share = max(self.replay, (stop - edge).sum() / max((edge - first).sum(), 1))
+        first = np.where(rng.permutation(len(owners)) < share * len(owners), first, edge)
+        kept = first < stop
+        return owners[kept], start[kept], first[kept], stop[kept]
 
     def _cuts(self, windows: Windows) -> np.ndarray:
         """Close a batch once it has enough targets and enough distinct users."""
