@@ -12,6 +12,7 @@ from benchmarks import (
     faults,
     paths,
     preparing,
+    retraining,
     scale,
     sweeps,
     versus_classics,
@@ -40,6 +41,8 @@ SECTIONS = {
     "dictionary": sweeps.dictionary,
     "kills": faults.kills,
     "outage": faults.outage,
+    "warm": retraining.warm_start,
+    "untouched": retraining.untouched,
     "million": scale.million_items,
     "ten-million": scale.ten_million_items,
 }

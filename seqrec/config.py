@@ -21,6 +21,7 @@ class TrainConfig(Settings):
     batching: Literal["histories", "prefixes"] = "histories"
     batch_targets: PositiveInt = 1024
     batch_users: PositiveInt = 16
+    replay: float = Field(0.1, gt=0, le=1)
     context: float = Field(0.25, ge=0, lt=1)
     learning_rate: PositiveFloat = 0.006
     decay: float = Field(1.0, gt=0, le=1)

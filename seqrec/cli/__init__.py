@@ -7,7 +7,7 @@ import sys
 import typer
 
 from seqrec import console
-from seqrec.cli import cluster, data, judging, lists, models, online, reproducing, training
+from seqrec.cli import cluster, data, judging, lists, models, online, reproducing, retraining, training
 from seqrec.errors import SeqrecError
 
 app = typer.Typer(
@@ -17,7 +17,7 @@ app = typer.Typer(
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (training, data, lists, judging, online, reproducing, models, cluster):
+for module in (training, data, lists, judging, online, reproducing, retraining, models, cluster):
     app.add_typer(module.commands)
 
 

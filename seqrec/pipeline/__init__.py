@@ -10,6 +10,7 @@ from seqrec.pipeline.judging import compare, write_report
 from seqrec.pipeline.online import export, load_export, serve
 from seqrec.pipeline.quick import fit
 from seqrec.pipeline.reproducing import reproduce
+from seqrec.pipeline.retraining import retrain, rollback
 from seqrec.pipeline.training import train, tune
 from seqrec.pipeline.whole import run
 
@@ -25,6 +26,8 @@ __all__ = [
     "prepare_public",
     "recommend",
     "reproduce",
+    "retrain",
+    "rollback",
     "run",
     "serve",
     "train",

@@ -41,6 +41,9 @@ class Network(nn.Module):
 class Learner(nn.Module):
     """Its `state_dict` is every tensor that training needs to continue."""
 
+    learned_until: int | None = None
+    """Set for a warm start, whose epochs favour the later events."""
+
     def __init__(
         self,
         stage: Stage,
@@ -93,8 +96,9 @@ class Learner(nn.Module):
         kind = PrefixDealer if train.batching == "prefixes" else Dealer
         context = int(train.context * model.window)
         return kind(
-            model.window, context, train.batch_targets, train.batch_users, model.first_target, held_out_too
-        )
+            model.window, context, train.batch_targets, train.batch_users, model.first_target, held_out_too,
+            self.learned_until, train.replay,
+        )  # fmt: skip
 
     def begin_epoch(self, epoch: int, dataset: Dataset, held_out_too: bool) -> None:
         """Called on every worker before an epoch's first step, but not on resuming within the epoch."""
