@@ -220,6 +220,8 @@ def test_mistakes_are_reported_before_ray_starts(run, port, tmp_path):
         seqrec.serve(run, port=port)
     with pytest.raises(SeqrecError, match="no such folder"):
         seqrec.serve(tmp_path / "absent")
+    with pytest.raises(SeqrecError, match="holds a dataset"):
+        seqrec.serve(run.dataset)
 
 
 @pytest.fixture

@@ -34,9 +34,7 @@ class Exported:
                 options.add_external_initializers_from_files_in_memory(
                     [weights.name], [content], [len(content)]
                 )
-            self.session = onnxruntime.InferenceSession(
-                files[GRAPH].read_bytes(), options, ["CPUExecutionProvider"]
-            )
+            self.session = onnxruntime.InferenceSession(files[GRAPH], options, ["CPUExecutionProvider"])
         self.inputs = [value.name for value in self.session.get_inputs()]
         self._items = {item: index for index, item in enumerate(self.item_ids)}
         self._users = {user: index for index, user in enumerate(user_ids)}
