@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from numbers import Integral
 from typing import Annotated, Any, Literal, Self
 
-from pydantic import BeforeValidator, Field, StrictInt, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationError, model_validator
 
 from seqrec.data.log_options import Time
 from seqrec.errors import SeqrecError
@@ -21,7 +21,7 @@ Where = dict[str, Annotated[Ids, BeforeValidator(lambda value: value if type(val
 
 
 class Request(Settings):
-    k: StrictInt = Field(10, gt=0)
+    k: PositiveInt = 10
     deny: Ids | None = None
 
     @classmethod
