@@ -7,6 +7,8 @@ from functools import cached_property
 
 import numpy as np
 
+from seqrec.evaluation.statistics import Estimate
+
 WIDTH, HEIGHT = 320, 180
 LEFT, RIGHT, TOP, BOTTOM = 48, 306, 10, 142
 """The edges of the plot within the picture."""
@@ -55,6 +57,16 @@ class Chart:
     def placed(self, points: Sequence[Point]) -> list[Point]:
         """In the picture, each spot once."""
         return list(dict.fromkeys((self.x(x), self.y(y)) for x, y in points))
+
+
+def spread(estimate: Estimate) -> bool:
+    """Whether its interval says anything: not where all users score alike, or there is only one."""
+    return estimate.low < estimate.high < math.inf
+
+
+def reach(estimates: Sequence[Estimate]) -> float:
+    """The end of a scale that holds their bars and intervals."""
+    return max(estimate.high if spread(estimate) else estimate.mean for estimate in estimates) or 1
 
 
 def _round_step(least: float) -> float:

@@ -35,7 +35,7 @@ def outcomes_of(run: Run, part: Part = "test") -> Outcomes:
     return score(run.held_out_bundle, run.dataset, part)
 
 
-def settings_of(run: Run) -> dict[str, Any]:
+def config_of(run: Run) -> dict[str, Any]:
     """Its config.yaml."""
     path = run.path / CONFIG
     settings = parse_yaml(path.read_bytes(), str(path))

@@ -1,24 +1,25 @@
 """The figures of a run's report, other than its verdict and its curves."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from seqrec.data.dataset import Dataset
 from seqrec.data.description import describe
-from seqrec.evaluation.evaluator import evaluate, ranking_measure
+from seqrec.evaluation.evaluator import evaluate
+from seqrec.evaluation.held_out import held_out
 from seqrec.evaluation.outcomes import RATING_METRICS, Outcomes
-from seqrec.evaluation.ranking import NAMES, coverage
+from seqrec.evaluation.ranking import NAMES, RankingMeasure, coverage
 from seqrec.evaluation.statistics import Estimate, estimate
 from seqrec.models.s2pnm import S2PNM
-from seqrec.report import yardsticks
 from seqrec.report.comparison import main_metric
 from seqrec.runs import sources
 from seqrec.runs.run import Run
 from seqrec.runtime import Runtime
 from seqrec.serving.atoms import atom_weights
 
+COVERAGE_USERS = 500
 ATOMS, ATOM_ITEMS = 12, 5
 ATOM_USERS, ATOM_EVENTS = 200, 20
 """Atoms are weighed over the last events of a few users."""
@@ -60,9 +61,10 @@ def coverage_of(run: Run) -> tuple[dict[str, Any], int]:
     """For each scope, and over how many users. Evaluating ratings makes no lists, so a sample's are made."""
     if "coverage" in run.metrics:
         return run.metrics["coverage"], run.metrics["users"]
-    ranker, measure = run.held_out_bundle.ranker, ranking_measure(run.dataset)
-    users = yardsticks.sample_of(run.dataset, 0, run.held_out_bundle)
-    scores = evaluate(ranker, users, replace(measure, one_list=True), Runtime(ranker.model.device))
+    ranker, measure = run.held_out_bundle.ranker, RankingMeasure(one_list=True)
+    runtime = Runtime(ranker.model.device)
+    users = held_out(run.dataset, "test", runtime, run.held_out_bundle, COVERAGE_USERS)
+    scores = evaluate(ranker, users, measure, runtime)
     spreads = (coverage(offers, ranker.counts) for offers in scores.offers)
     return dict(zip(measure.scopes, spreads, strict=True)), scores.counts["users"]
 

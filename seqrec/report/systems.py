@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from seqrec.report.scores import settings_of
+from seqrec.report.scores import config_of
 from seqrec.runs.run import Run
 
 
@@ -26,7 +26,7 @@ def systems_of(runs: Sequence[Run]) -> list[System]:
     """
     groups, mentions = defaultdict[tuple[str, int], list[Run]](list), Counter[tuple[str, int]]()
     for run in runs:
-        settings = settings_of(run)
+        settings = config_of(run)
         seed, others = settings.pop("seed"), repr(settings)
         groups[others, mentions[others, seed]].append(run)
         mentions[others, seed] += 1

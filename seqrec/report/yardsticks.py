@@ -16,7 +16,6 @@ from seqrec.evaluation.ranking import DEPTH
 from seqrec.models.popular import Popular
 from seqrec.recipes import load_config
 from seqrec.runtime import Runtime
-from seqrec.serving.bundle import Bundle
 from seqrec.serving.ranker import POPULARITY, Ranker
 from seqrec.training.models import facts_of, training_of
 
@@ -33,10 +32,10 @@ class Yardstick:
     outcomes: Outcomes
 
 
-def sample_of(dataset: Dataset, events: int, bundle: Bundle | None = None) -> Iterator[HeldOut]:
+def _sample_of(dataset: Dataset) -> Iterator[HeldOut]:
     split = dataset.manifest["split"]
-    limit = max(USERS, events * split["evaluated_users"] // split["test_events"])
-    return held_out(dataset, "test", Runtime(torch.device("cpu")), bundle, limit)
+    limit = max(USERS, EVENTS * split["evaluated_users"] // split["test_events"])
+    return held_out(dataset, "test", Runtime(torch.device("cpu")), limit=limit)
 
 
 def for_ranking(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
@@ -46,7 +45,7 @@ def for_ranking(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
     popularity = facts.features.get(POPULARITY, facts.counts).astype(np.float32)
     places = np.minimum(*(np.argsort(-scores).argsort() for scores in (facts.counts, popularity)))
     popular, repeat = [], []
-    for users in sample_of(dataset, EVENTS):
+    for users in _sample_of(dataset):
         # No list reaches past these, except for the user's own items. So a large catalogue costs nothing.
         head = np.flatnonzero(places < DEPTH + users.histories.lengths.max())
         histories, spare = _narrowed(users.histories, head)
@@ -85,7 +84,7 @@ def for_ratings(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
     means = scale.mean + totals / (counts + DAMPING)  # the spare last one serves unknown items
 
     found: tuple[list[Outcomes], list[Outcomes]] = [], []
-    for users in sample_of(dataset, EVENTS):
+    for users in _sample_of(dataset):
         histories, events, earlier = users.histories, users.rolling(), users.histories.head(users.begin)
         assert histories.ratings is not None and earlier.ratings is not None
         gaps = earlier.ratings - means[earlier.items]
