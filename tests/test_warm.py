@@ -1,6 +1,8 @@
 """`--from`: what is kept, what is refused, and that no metric gains from what the old run has seen."""
 
 import shutil
+from dataclasses import replace
+from functools import partial
 from unittest.mock import Mock
 
 import numpy as np
@@ -15,21 +17,25 @@ import seqrec
 from seqrec import SeqrecError
 from seqrec.data import overlap
 from seqrec.data.batch import Batch
-from seqrec.data.histories import Histories
+from seqrec.data.epochs import Dealer, batches, pools
+from seqrec.data.histories import SECOND, Histories
 from seqrec.data.shards import read_training
 from seqrec.jobs import read_job
 from seqrec.pipeline.parent import Parent
 from seqrec.recipes import load_config, recipe_names
+from seqrec.runtime import Runtime
 from seqrec.serving.ranker import Ranker
 from seqrec.serving.states import states_of
+from seqrec.training.learner import Learner
 from seqrec.training.models import bundle_of, facts_of, training_of
 from seqrec.training.new_items import with_new_items
 from seqrec.training.validation import Validation
 from seqrec.training.warm import WarmStart
-from tests.helpers import QUICK, as_log, quick, task_of
+from tests.helpers import CPU, QUICK, as_log, quick, random_lists, task_of, timed
 from tests.test_contract import planted_items, planted_log
 
 pytestmark = pytest.mark.xdist_group("warm")
+train, whole_run = (partial(step, report=False) for step in (seqrec.train, seqrec.run))
 SETTINGS = QUICK | {"model.dropout": 0.1, "train.learning_rate": 0.01}
 LEARNING = [name for name in recipe_names() if load_config(name, {"task": task_of(name)}).learns]
 
@@ -94,7 +100,7 @@ def test_every_recipe_scores_old_users_and_items_as_before(recipe, twins, tmp_pa
     assert (items != np.arange(len(items))).all() and (users != np.arange(len(users))).any()
     for name in {"text"} & facts.features.keys():
         facts.features[name][items] = ranker.features[name]
-    facts = type(facts)(facts.counts, facts.users, ranker.model.scale, facts.features)
+    facts = replace(facts, scale=ranker.model.scale)
     model = WarmStart(tmp_path / "model", tmp_path, {}).model(config, new, facts, training_of(new), False)
 
     before = read_training(old.shards).take(slice(40))
@@ -103,6 +109,12 @@ def test_every_recipe_scores_old_users_and_items_as_before(recipe, twins, tmp_pa
     assert expected.std() > 0.01
     torch.testing.assert_close(scores(model, after, items), expected, atol=1e-4, rtol=1e-4)
     assert scores(model, read_training(new.shards), np.arange(len(facts.counts))).isfinite().all()
+
+    if config.task == "ranking":
+        learner = Learner(config, facts, 0, Runtime(CPU), model, training_of(new))
+        learner.learned_until = 1_605_000_000 * SECOND
+        batch = next(batches(learner.dealer()(pools(new.shards, 0, 1)[0])))
+        assert all(term.total.isfinite() for term in learner.step(batch, 1).values())
 
 
 @pytest.mark.parametrize("recipe", LEARNING)
@@ -119,6 +131,20 @@ def test_every_recipe_with_text_takes_in_untouched_items(recipe, twins):
     assert abs(found[:, known:].mean() - old.mean()) < 2 * old.std()
 
 
+def test_a_warm_epoch_has_every_new_target_once_and_replays_some_others():
+    histories = timed(random_lists(300, 20, 1, 40))
+    times = np.random.default_rng(0).permutation(len(histories.items))
+    histories = replace(histories, timestamps=times[np.lexsort((times, histories.owners))])
+    targets = np.setdiff1d(np.arange(len(times)), histories.starts)
+    for share, replay, replayed in [(0.2, 0.1, 0.25), (0.01, 0.1, 0.1), (0.01, 1, 1)]:
+        dealer = Dealer(12, 3, 256, 4, learned_until=int((1 - share) * len(times)), replay=replay)
+        dealt = np.concatenate([b.events for b in batches(dealer.deal(histories, np.random.default_rng(0)))])
+        new = histories.times > dealer.learned_until
+        assert sorted(dealt[new[dealt]]) == targets[new[targets]].tolist()
+        assert len(set(dealt)) == len(dealt)
+        assert (~new[dealt]).sum() / (~new[targets]).sum() == pytest.approx(replayed, rel=0.2)
+
+
 def test_an_untouched_item_is_offered_to_those_who_like_its_kind(tmp_path):
     rng = np.random.default_rng(0)
     lists = [(user % 4 * 10 + rng.permutation(10)[:6]).tolist() for user in range(160)]
@@ -126,7 +152,7 @@ def test_an_untouched_item_is_offered_to_those_who_like_its_kind(tmp_path):
     vectors = np.eye(8)[list(kinds.values())] + rng.normal(0, 0.2, (len(kinds), 8))
     items = pa.table({"item": list(kinds), "title": [*map(str.upper, kinds)], "vector": vectors.tolist()})
     settings = SETTINGS | {"model.text": "vectors", "train.epochs": 8, "train.batch_targets": 64}
-    run = seqrec.run(
+    run = whole_run(
         as_log(lists), tmp_path / "run", items=items, model="sasrec", settings=settings, refit=False
     )
     for kind in range(4):
@@ -142,29 +168,30 @@ def weeks(shop_log, tmp_path_factory):
     """A refitted run on the first 95% of a log, and datasets of all of it."""
     folder, log = tmp_path_factory.mktemp("weeks"), pyarrow.csv.read_csv(shop_log)
     early = log[: len(log) * 95 // 100]
-    old = seqrec.run(early, folder / "old", model="sasrec", settings=SETTINGS | {"train.epochs": 8})
+    old = whole_run(early, folder / "old", model="sasrec", settings=SETTINGS | {"train.epochs": 8})
     return log, old, seqrec.prepare(log, folder / "data")
 
 
 def test_a_warm_start_keeps_what_was_learned_and_says_where_from(weeks, tmp_path):
     _, old, dataset = weeks
-    warm = seqrec.train(dataset, tmp_path / "warm", from_run=old, settings={"train.epochs": 1})
-    fresh = seqrec.train(dataset, tmp_path / "fresh", model="sasrec", settings=SETTINGS | {"train.epochs": 1})
+    warm = train(dataset, tmp_path / "warm", from_run=old, settings={"train.epochs": 1})
+    fresh = train(dataset, tmp_path / "fresh", model="sasrec", settings=SETTINGS | {"train.epochs": 1})
     assert warm.metrics["test"]["all"]["ndcg@10"] > 1.4 * fresh.metrics["test"]["all"]["ndcg@10"]
     config = yaml.safe_load((warm.path / "config.yaml").read_text())
     assert (config["recipe"], config["model"]["dim"], config["train"]["patience"]) == ("sasrec", 16, 3)
     assert config["provenance"]["from"] == warm.metrics["from"]
     assert (warm.metrics["from"]["run"], fresh.metrics["from"]) == (str(old.path), None)
     assert warm.metrics["protocol"] == fresh.metrics["protocol"]
+    assert 2 * warm.metrics["epochs"][0]["targets"] < fresh.metrics["epochs"][0]["targets"]
 
     again = {"model": warm.path / "config.yaml"}
     for other in (fresh, None):
         with pytest.raises(SeqrecError, match=f"started from {old.path}, which is not this --from"):
-            seqrec.train(dataset, warm.path, from_run=other, **again)
+            train(dataset, warm.path, from_run=other, **again)
     moved = shutil.copytree(old.path, tmp_path / "moved")
     (job := tmp_path / "job.yaml").write_text(f"from: {moved}")
     assert read_job(job) == {"from_run": str(moved)}
-    assert seqrec.train(dataset, warm.path, from_run=moved, **again).metrics == warm.metrics
+    assert train(dataset, warm.path, from_run=moved, **again).metrics == warm.metrics
 
 
 def test_the_metrics_owe_nothing_to_a_refit_on_held_out_events(weeks, tmp_path):
@@ -175,7 +202,7 @@ def test_the_metrics_owe_nothing_to_a_refit_on_held_out_events(weeks, tmp_path):
     served.ranker.model.items.weight.data.neg_()
     served.save(twin / "model")
     first, second = (
-        seqrec.run(log, tmp_path / name, from_run=parent, settings={"train.epochs": 1})
+        whole_run(log, tmp_path / name, from_run=parent, settings={"train.epochs": 1})
         for name, parent in (("first", old), ("second", twin))
     )
     assert first.metrics["from"]["weights"] == "held-out-model"
@@ -200,7 +227,7 @@ def test_fresh_events_let_the_served_model_be_used(weeks, tmp_path):
 def test_a_dataset_that_the_old_run_has_seen_whole_is_refused(weeks, tmp_path):
     log, old, _ = weeks
     with pytest.raises(SeqrecError, match=r"no honest metric is left.*--fresh-from 2024"):
-        seqrec.run(log[: len(log) // 2], tmp_path / "run", from_run=old)
+        whole_run(log[: len(log) // 2], tmp_path / "run", from_run=old)
     assert not (tmp_path / "run").exists()
 
 
@@ -209,8 +236,8 @@ def test_without_times_just_the_events_that_were_seen_go_unscored(tmp_path):
     before = [[1, 2, 3, 4, 5]] * 5 + [[1, 2]] * 3 + [[3, 3]]
     after = [[1, 2, 3, 4, 5, 6]] * 5 + [[1, 2, 3]] * 3 + [[3, 3, 3, 3]]
     options = {"model": "sasrec", "settings": QUICK}
-    old = seqrec.run(as_log(before), tmp_path / "old", **options)
-    new = seqrec.run(as_log(after), tmp_path / "new", from_run=old)
+    old = whole_run(as_log(before), tmp_path / "old", **options)
+    new = whole_run(as_log(after), tmp_path / "new", from_run=old)
     assert new.metrics["from"]["unscored_events"] == 3
     assert [counts["events"] for counts in new.metrics["counts"].values()] == [6, 9]
     assert seqrec.evaluate(new)["validation"] == new.metrics["validation"]
@@ -233,23 +260,23 @@ def test_without_times_just_the_events_that_were_seen_go_unscored(tmp_path):
 def test_a_model_of_another_shape_is_refused(weeks, tmp_path, options, message):
     _, old, dataset = weeks
     with pytest.raises(SeqrecError, match=message):
-        seqrec.train(dataset, tmp_path / "run", from_run=old, **options)
+        train(dataset, tmp_path / "run", from_run=old, **options)
     assert not (tmp_path / "run").exists()
 
 
 def test_a_run_on_other_items_is_refused(weeks, twins, tmp_path):
     with pytest.raises(SeqrecError, match="knows none of this dataset's items"):
-        seqrec.train(twins[0], tmp_path / "run", from_run=weeks[1])
+        train(twins[0], tmp_path / "run", from_run=weeks[1])
     assert not (tmp_path / "run").exists()
 
 
 def test_pretraining_is_skipped_and_a_stopped_start_resumes(rated_run, tmp_path, monkeypatch):
     options = {"from_run": rated_run, "settings": {"train.epochs": 2, "pretrain.train.epochs": 1}}
-    unbroken = seqrec.train(rated_run.dataset, tmp_path / "unbroken", **options)
+    unbroken = train(rated_run.dataset, tmp_path / "unbroken", **options)
     assert rated_run.metrics["pretrain"] and unbroken.metrics["pretrain"] is None
     first = unbroken.metrics["epochs"][0]["validation"]
     with monkeypatch.context() as patched, pytest.raises(KeyboardInterrupt):
         patched.setattr(Validation, "scores", Mock(side_effect=[first, KeyboardInterrupt]))
-        seqrec.train(rated_run.dataset, tmp_path / "run", **options)
-    resumed = seqrec.train(rated_run.dataset, tmp_path / "run", **options)
+        train(rated_run.dataset, tmp_path / "run", **options)
+    resumed = train(rated_run.dataset, tmp_path / "run", **options)
     assert resumed.metrics["resumed_from_step"] and resumed.metrics["test"] == unbroken.metrics["test"]

@@ -42,6 +42,8 @@ def fit_stages(
             start = warm.model(config, dataset, facts, training, refit=refit_epochs is not None)
         learner = Learner(stage, facts, config.seed, runtime, start, training)
         del start  # it may be large
+        if warm:
+            learner.learned_until = warm.learned_until(config, dataset, refit=refit_epochs is not None)
         name = config.recipe if stage is config else f"{stage.model.kind}, to start {config.recipe} from,"
         runtime.report(f"{verb} {name} {_conditions(learner)}")
         epochs = refit_epochs[number] if refit_epochs else None

@@ -54,6 +54,17 @@ class WarmStart:
         transfer.into(model, [name for name, _ in model.named_parameters()])
         return model
 
+    def learned_until(self, config: Config, dataset: Dataset, refit: bool) -> int | None:
+        """The time of the last event that the start has learned from, if epochs should favour later ones.
+
+        Only under a split by time does that tell what it has learned. Rating models need whole epochs.
+        """
+        if config.task != "ranking" or dataset.manifest["split"]["name"] != "time":
+            return None
+        part = "all" if refit else "training"
+        before, now = self.record["last_times"].get(part), dataset.manifest.get("last_times", {}).get(part)
+        return before if None not in (before, now) and before < now else None
+
 
 def check_fit(old: Bundle, config: Config, facts: Facts) -> None:
     """Refuse a model that differs from the old one in more than its items, its users and its training."""
