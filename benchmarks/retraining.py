@@ -14,16 +14,16 @@ from seqrec.data.dataset import Dataset
 from seqrec.data.item_text import encode_once, text_vectors
 from seqrec.data.shards import read_training
 from seqrec.evaluation.evaluator import score
-from seqrec.pipeline.training import DEFAULT_MODEL
 from seqrec.runs.run import Run
 
 TWEETS = "ratings/movietweetings-100k/ratings.dat"
 CUT = "2013-08-01"
 """The log runs from 28 February to 2 September 2013."""
+SAMPLED = {"train.softmax": "sampled"}
 WITHHELD = 0.1
 
 
-def warm_start(bench: Bench, recipe: str = DEFAULT_MODEL, settings: dict[str, Any] | None = None) -> None:
+def warm_start(bench: Bench, recipe: str = "sasrec", settings: dict[str, Any] = SAMPLED) -> None:
     table.heading(
         f"A warm start of {recipe} on MovieTweetings",
         "Start", "Best validation NDCG@10", "Seconds to the fresh model's best", "Epochs", "Seconds in all",
@@ -55,9 +55,7 @@ def _gate(log: Path, published: Path, options: dict[str, Any]) -> None:
         "Damaged by a rate of 5": {"train.learning_rate": 5, "train.epochs": 1},
         "Sound": {},
     }.items():
-        result = seqrec.retrain(
-            log, published, **options | {"settings": (options["settings"] or {}) | changes}
-        )
+        result = seqrec.retrain(log, published, **options | {"settings": options["settings"] | changes})
         gate = result.gate or {}
         scores = (f"{gate[side]:.4f}" for side in ("candidate", "published"))
         table.row(name, result.outcome, *scores, gate["users"], gate["p"])
