@@ -169,11 +169,13 @@ def test_users_with_one_or_two_events_get_lists_but_are_not_evaluated(tmp_path):
 
 def test_training_in_one_process_imports_neither_ray_duckdb_nor_scipy(shop, tmp_path):
     script = (
-        "import json, sys, seqrec; seqrec.train(sys.argv[1], sys.argv[2], settings=json.loads(sys.argv[3]));"
-        "print(sorted({'ray', 'duckdb', 'scipy', 'torch', 'torch._dynamo'} & set(sys.modules)))"
+        "import json, sys, seqrec\n"
+        "for report in (False, True):\n"
+        "    seqrec.train(sys.argv[1], sys.argv[2], settings=json.loads(sys.argv[3]), report=report)\n"
+        "    print(sorted({'ray', 'duckdb', 'scipy', 'torch', 'torch._dynamo'} & set(sys.modules)))"
     )
     command = [sys.executable, "-c", script, shop.path, tmp_path / "run", json.dumps(QUICK)]
-    assert subprocess.check_output(command, text=True).strip() == "['torch']"
+    assert subprocess.check_output(command, text=True).splitlines() == ["['torch']", "['scipy', 'torch']"]
 
 
 def test_a_folder_that_another_command_is_writing_is_refused(shop, tmp_path):
