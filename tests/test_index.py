@@ -1,5 +1,6 @@
 import pickle
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pyarrow as pa
@@ -7,6 +8,7 @@ import pytest
 
 import seqrec
 from seqrec import SeqrecError
+from seqrec.serving.index import Effort, Index
 from tests.helpers import as_log, quick, random_lists
 from tests.test_recommend import by_user
 
@@ -73,3 +75,11 @@ def test_a_damaged_index_or_another_models_is_refused(runs, tmp_path):
     with pytest.raises(SeqrecError, match="another model's"):
         seqrec.load(model).recommend(["i1"])
     assert len(seqrec.load(model).recommend(["i1"], exact=True)) == 10
+
+
+def test_a_few_long_vectors_are_found_with_the_least_effort():
+    rng = np.random.default_rng(0)
+    vectors, queries = (rng.normal(size=(rows, 8)).astype(np.float32) for rows in (10_000, 200))
+    vectors[::250] *= 1000
+    index = replace(Index.build(vectors, queries), efforts={3: Effort(cells=1, shortlist=6)})
+    assert (index.nearest(queries, 3)[1] == np.argsort(-queries @ vectors.T)[:, :3]).all()

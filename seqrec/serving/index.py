@@ -2,15 +2,18 @@
 
 Items are grouped into cells and coded in four bits for each two dimensions. A search scans the codes of the
 most promising cells, and gives a shortlist its exact scores. First the space is stretched along the
-directions that real queries take, so that the codes are precise where it matters to scores.
+directions that real queries take, so that the codes are precise where it matters to scores. The longest
+vectors, usually the popular items', would be coded badly and are wanted most, so they are always scored.
 """
 
 import math
 from dataclasses import dataclass
+from functools import cached_property
 from types import ModuleType
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import torch
 from safetensors.numpy import load_file, save
 
 from seqrec import storage
@@ -21,6 +24,7 @@ from seqrec.storage import Location
 
 FOLDER, FILE = "index", "index.safetensors"
 VECTORS_AT_ONCE = 1 << 16
+HEAD_SHARE = 0.004
 
 
 class Effort(NamedTuple):
@@ -35,6 +39,8 @@ class Index:
     codes: Any
     stretch: np.ndarray
     """Takes a query to the space of the codes."""
+    head: np.ndarray
+    """The items that have no code, and are always scored."""
     efforts: dict[int, Effort]
     """What it takes to find the top items down to each depth, by rising depth."""
 
@@ -47,17 +53,23 @@ class Index:
         turn = np.linalg.qr(rng.normal(size=(width + width % 2, width)))[0].T  # evens out the dimensions
         forward, stretch = ((axes * factors @ turn).astype(np.float32) for factors in (scales, 1 / scales))
         cells, size, centre = round(math.sqrt(len(vectors))), turn.shape[1], vectors.mean(0)
-        sample = (vectors[rng.permutation(len(vectors))[: max(64 * cells, 10_000)]] - centre) @ forward
+
+        def placed(items: np.ndarray) -> np.ndarray:
+            return (vectors[items] - centre) @ forward
+
+        parts = np.array_split(np.arange(len(vectors)), len(vectors) // VECTORS_AT_ONCE + 1)
+        lengths = np.concatenate([np.linalg.norm(placed(items), axis=1) for items in parts])
+        head, coded = np.split(np.argsort(-lengths), [math.ceil(HEAD_SHARE * len(vectors))])
         centroids = faiss.IndexFlatL2(size)
         codes = faiss.IndexIVFPQFastScan(centroids, size, cells, size // 2, 4, faiss.METRIC_INNER_PRODUCT)
         codes.by_residual, codes.cp.spherical, codes.cp.min_points_per_centroid = True, False, 1
-        codes.train(sample)
-        for start in range(0, len(vectors), VECTORS_AT_ONCE):
-            codes.add((vectors[start : start + VECTORS_AT_ONCE] - centre) @ forward)
+        codes.train(placed(rng.permutation(coded)[: max(64 * cells, 10_000)]))
+        for items in np.array_split(np.sort(coded), len(parts)):
+            codes.add_with_ids(placed(items), items)
         centroids.metric_type = (
             faiss.METRIC_INNER_PRODUCT
         )  # items join the nearest cell; queries take the best
-        return cls(vectors, codes, stretch, {})
+        return cls(vectors, codes, stretch, head, {})
 
     def shortlists(self, queries: np.ndarray, effort: Effort) -> np.ndarray:
         """(N, shortlist): items by falling approximate score, then `UNKNOWN` if the cells had too few."""
@@ -67,18 +79,33 @@ class Index:
     def nearest(self, queries: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
         """(N, depth) exact scores and their items, best first."""
         effort = self.efforts[depth]
-        found, step = self.shortlists(queries, effort), max(VECTORS_AT_ONCE // 8 // effort.shortlist, 1)
-        scores = np.empty(found.shape, np.float32)
-        for rows in (slice(start, start + step) for start in range(0, len(found), step)):
-            scores[rows] = (self.vectors.take(found[rows], 0) @ queries[rows, :, None])[..., 0]
+        shortlists, step = self.shortlists(queries, effort), max(VECTORS_AT_ONCE // 8 // effort.shortlist, 1)
+        tops = [
+            self._rescored(queries[start : start + step], shortlists[start : start + step], depth)
+            for start in range(0, len(queries), step)
+        ]
+        return np.concatenate([scores for scores, _ in tops]), np.concatenate([items for _, items in tops])
+
+    def _rescored(self, queries: np.ndarray, found: np.ndarray, depth: int) -> tuple[np.ndarray, np.ndarray]:
+        scores = (self.vectors.take(found, 0) @ queries[:, :, None])[..., 0]
         scores[found == UNKNOWN] = -np.inf
-        best = np.argsort(-scores, 1)[:, :depth]
-        return np.take_along_axis(scores, best, 1), np.take_along_axis(found, best, 1)
+        best = torch.from_numpy(np.hstack([scores, queries @ self._head_vectors])).topk(depth)
+        places, coded = best.indices.numpy(), found.shape[1]
+        items = np.take_along_axis(found, np.minimum(places, coded - 1), 1)
+        return best.values.numpy(), np.where(places < coded, items, self.head[np.maximum(places - coded, 0)])
+
+    @cached_property
+    def _head_vectors(self) -> np.ndarray:
+        return self.vectors[self.head].T.copy()
 
     def save(self, model: Location, checksum: str, measured: dict[str, Any]) -> None:
         with storage.staged(model / FOLDER) as scratch:
             scratch.mkdir()
-            arrays = {"codes": _faiss().serialize_index(self.codes), "stretch": self.stretch}
+            arrays = {
+                "codes": _faiss().serialize_index(self.codes),
+                "stretch": self.stretch,
+                "head": self.head,
+            }
             (scratch / FILE).write_bytes(save(arrays))
             seal(scratch, "index", {"model": checksum, "efforts": self.efforts, "measured": measured})
             storage.remove(model / FOLDER)
@@ -91,7 +118,8 @@ class Index:
                 raise SeqrecError(f"the index in {model / FOLDER} is another model's; {fix}")
             arrays = load_file(files[FILE])
             efforts = {int(depth): Effort(*effort) for depth, effort in manifest["efforts"].items()}
-            return cls(vectors, faiss.deserialize_index(arrays["codes"]), arrays["stretch"], efforts)
+            codes = faiss.deserialize_index(arrays["codes"])
+            return cls(vectors, codes, arrays["stretch"], arrays["head"], efforts)
 
 
 def _faiss() -> ModuleType:

@@ -74,17 +74,27 @@ def _sample(bundle: Bundle, groups: Iterable[Histories]) -> torch.Tensor:
 def _efforts(index: Index, queries: np.ndarray, exact: np.ndarray, recall: float) -> dict[int, Effort]:
     """The cheapest effort that reaches the recall at each depth, where any does."""
     cells, cheapest = index.codes.nlist, dict[int, tuple[float, Effort]]()
+    in_head = np.isin(exact, index.head)
     for probed in np.unique(np.geomspace(1, cells, 24).round().astype(int)).tolist():
         scanning = probed * len(index.vectors) / cells
         if len(cheapest) == len(DEPTHS) and scanning > max(cheapest.values())[0]:
             break
         places = _places(exact, index.shortlists(queries, Effort(probed, LONGEST_SHORTLIST)))
+        places[in_head] = 0
         for depth in DEPTHS:
-            if (place := np.quantile(places[:, :depth], recall, method="higher")) < np.inf:
-                effort = Effort(probed, max(int(place) + 1, depth))
-                choice = scanning + RESCORING_COST * effort.shortlist, effort
+            if shortlist := _shortlist(places[:, :depth], recall):
+                choice = scanning + RESCORING_COST * shortlist, Effort(probed, shortlist)
                 cheapest[depth] = min(cheapest.get(depth, choice), choice)
     return {depth: cheapest[depth][1] for depth in DEPTHS if depth in cheapest}
+
+
+def _shortlist(places: np.ndarray, recall: float) -> int | None:
+    """The shortest that reaches the recall with two standard errors to spare, so that other users do too."""
+    for length in np.geomspace(2 * places.shape[1], LONGEST_SHORTLIST, 24).astype(int).tolist():
+        shares = (places < length).mean(1)
+        if shares.mean() - 2 * shares.std() / np.sqrt(len(shares)) >= recall:
+            return length
+    return None
 
 
 def _places(wanted: np.ndarray, found: np.ndarray) -> np.ndarray:
