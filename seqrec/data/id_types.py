@@ -28,8 +28,9 @@ def text_ids(log: Any, columns: Mapping[str, str]) -> list[str]:
         with log.open() as stored:
             schema = pq.read_schema(stored)
     elif hasattr(log, "iloc"):
-        first = log[:1].rename(columns=str)
-        schema = pa.schema({columns[role]: pa.array(first[columns[role]]).type for role in ID_ROLES})
+        names = list(map(str, log.columns))
+        firsts = {columns[role]: log.iloc[:1, names.index(columns[role])] for role in ID_ROLES}
+        schema = pa.schema({name: pa.array(first).type for name, first in firsts.items()})
     else:
         schema = log.schema
     kinds = {field.name: getattr(field.type, "value_type", field.type) for field in schema}
