@@ -2,6 +2,7 @@
 
 import math
 from collections import Counter
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -224,7 +225,7 @@ def test_lrds_relation_losses():
                 key = e[head] * (w[1 + field] + model.values.weight[value])
                 known -= (key @ e[tail] - key @ e[stranger]).sigmoid().log() / 2
     for (own, future), stranger in zip(futures(step), strangers, strict=True):
-        history, y = own[: -len(future)], future[0]
+        history, y = own[: -len(future)][-model.config.recent :], future[0]
         q = (text[history, : len(w)] + text[y, len(w) :]).softmax(1)
         fit, unfit = (q * ((e[i] * e[y]) @ w.T + e[i] @ w.T + w @ e[y]) for i in (history, stranger))
         latent += -(fit - unfit).sigmoid().mean(0)[1:].log().mean() - 0.1 * (q * q.log()).mean()
@@ -305,3 +306,14 @@ def test_s3recs_attributes_start_at_their_frequencies():
     has = (facts.features["attributes"][:, :, None] == np.arange(5)).any(1)
     expected = np.average(has, 0, facts.counts)
     assert objective.attribute_vectors.bias.sigmoid().tolist() == pytest.approx(expected, abs=0.002)
+
+
+def test_a_shortened_window_may_end_at_any_of_its_targets():
+    (objective,), step = step_of("bert4rec", {"objectives.cloze.shorten": 1})
+    windows, seen = step.batch, set()
+    for number in range(200):
+        whole = objective.puzzle(replace(step, seed=(0, 0, number))).whole
+        seen |= set(enumerate(windows.start + whole.lengths - 1))
+    assert seen == {
+        (row, at) for row in range(len(windows)) for at in range(windows.first[row], windows.stop[row])
+    }

@@ -45,7 +45,7 @@ SLOW_LEARNERS = {
     "bert4rec": {
         "train.epochs": 40,
         "train.patience": 40,
-        "train.learning_rate": 0.015,
+        "train.learning_rate": 0.007,
         "model.dim": 32,
         "model.blocks": 1,
     },

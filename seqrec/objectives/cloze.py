@@ -27,6 +27,8 @@ class ClozeConfig(ObjectiveConfig):
     """The chance that an item is hidden."""
     last: float = Field(0.5, ge=0, le=1)
     """The chance that a window's last item is hidden anyway, as it is when predicting."""
+    shorten: float = Field(0.0, ge=0, le=1)
+    """The chance that a window ends at a random one of its targets, so that any item can be the last."""
     loss: Literal["softmax", "bpr"] = "softmax"
 
     @property
@@ -77,7 +79,9 @@ class Cloze(Objective):
 
     def puzzle(self, step: Step) -> Puzzle:
         batch, rng = step.batch, step.random("cloze")
-        whole = batch.histories.cut(batch.owners, batch.start, batch.stop - batch.start)
+        ends = step.random("ends")
+        dropped = ends.integers(batch.sizes) * (ends.random(len(batch)) < self.cloze.shorten)
+        whole = batch.histories.cut(batch.owners, batch.start, batch.stop - dropped - batch.start)
         hidden, owners = rng.random(len(whole.items)) < self.cloze.mask, whole.owners
         hidden[whole.offsets[1:] - 1] |= rng.random(len(whole)) < self.cloze.last
         return Puzzle(whole, hidden, (owners >= step.windows.start) & (owners < step.windows.stop))
