@@ -155,6 +155,7 @@ def test_lrd_in_blocks_of_pairs(layers, monkeypatch):
         model.score(model.encode(BATCH), slice(3, ITEMS), scores)
     for row, item in zip(range(len(BATCH)), np.resize(np.arange(3, ITEMS), len(BATCH)), strict=True):
         history, candidate = model.items.weight[ALONE[row].items[-6:]], model.items.weight[item]
+        history = model.norm(history)
         delta = np.log2((BATCH.query_times[row] - ALONE[row].timestamps[-6:]) / SECOND / 60).clip(0)
         angles = torch.tensor(2 * np.pi * delta[:, None] * np.arange(33) / 64).float()
         decay = (0.5 + torch.cat([angles.cos(), angles.sin()], 1) @ model.decay.weight.T / 66).clamp(0, 1)
@@ -164,12 +165,13 @@ def test_lrd_in_blocks_of_pairs(layers, monkeypatch):
             key = (relation + (0 if value == UNKNOWN else model.values.weight[value])) * candidate
             contexts.append(((history @ key).softmax(0) * decay[:, r]) @ history)
         c = torch.stack(contexts)
-        c = c if layers else c + c @ model.mixer.weight
+        if not layers:
+            c = F.rms_norm(c.mean(0, keepdim=True), c.shape[1:], eps=1e-5)
+            c = c + c @ model.mixer.weight
         for _ in range(layers):
             c = model.mixer.norm(c + model.mixer.output(attention(model.mixer, c, causal=False).relu()))
-        expected = (model.users.weight[BATCH.owners[row]] + c.mean(0)) @ candidate + model.biases.weight[
-            item, 0
-        ]
+        user = model.config.user_weight * model.users.weight[BATCH.owners[row]]
+        expected = (user + c.mean(0)) @ candidate + model.biases.weight[item, 0]
         assert scores[item - 3, row].item() == pytest.approx(expected.item(), abs=1e-3)
 
 

@@ -3,15 +3,16 @@
     a_ir = softmax_i(e_i·((w_r + v_jr) ∘ e_j))        c_r = Σ_i a_ir f_r(δ_i) e_i
     s_j = (p_u + mean_r c_r)·e_j + b_j
 
-v_jr is candidate j's value of an attribute, and f_r a learned decay with the time elapsed. The relations are
-"none", one for each field of the attributes, and some latent ones, which `objectives.relations` shapes.
+e_i is a recent item's vector, normalised; v_jr is candidate j's value of an attribute; and f_r is a learned
+decay with the time elapsed. The relations are "none", one for each field of the attributes, and some latent
+ones, which `objectives.relations` shapes.
 """
 
 from typing import Literal
 
 import numpy as np
 import torch
-from pydantic import Field, NonNegativeInt, PositiveInt
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveInt
 from torch import nn
 from torch.nn import functional as F
 
@@ -39,8 +40,13 @@ class LRDConfig(HeadsConfig, TimedConfig):
     text: str = "auto"
     recent: PositiveInt = 20
     latent: PositiveInt = 5
+    user_weight: NonNegativeFloat = 1.0
+    """Scales p_u."""
     layers: NonNegativeInt = 0
-    """Rounds of attention among the c_r. Each is paid for every pair; with none, a linear map stands in."""
+    """Rounds of attention among the c_r. Each is paid for every pair.
+
+    With none, their mean is normalised, as the rounds would leave it, and a linear map stands in.
+    """
     heads: PositiveInt = 4
     dropout: float = Field(0.0, ge=0, lt=1)
 
@@ -71,6 +77,7 @@ class LRD(PairModel):
         self.relations = nn.Parameter(normal(relations, config.dim))
         self.values = Table(normal(len(facts.features["fields"]), config.dim))
         self.decay = linear(PERIOD + 2, relations, bias=False)
+        self.norm = nn.LayerNorm(config.dim)
         self.dropout = Dropout(config.dropout)
         self.mixer = Mixer(config) if config.layers else linear(config.dim, config.dim, bias=False)
 
@@ -85,8 +92,9 @@ class LRD(PairModel):
         angles = delta * (2 * torch.pi / PERIOD) * torch.arange(PERIOD // 2 + 1, device=self.device)
         decay = (0.5 + self.decay(torch.cat([angles.cos(), angles.sin()], 2)) / (PERIOD + 2)).clamp(0, 1)
         present = upload(items[..., None] != UNKNOWN, self.device, np.float32)
-        slots = torch.cat([self.dropout(self.items(items)), decay * present, present], 2)
-        return torch.cat([self.users(batch.histories.users[batch.owners]), slots.flatten(1)], 1)
+        slots = torch.cat([self.dropout(self.norm(self.items(items))), decay * present, present], 2)
+        user = self.config.user_weight * self.users(batch.histories.users[batch.owners])
+        return torch.cat([user, slots.flatten(1)], 1)
 
     def keys(self, items: np.ndarray) -> torch.Tensor:
         """(..., R, D): (w_r + v_jr) ∘ e_j."""
@@ -104,9 +112,11 @@ class LRD(PairModel):
         history, candidates, keys = history.contiguous(), self.items(items), self.keys(items).transpose(1, 2)
         logits = matches(history, keys.flatten(1, 2)).unflatten(2, keys.shape[1:3])  # (N, H, R, K)
         weights = logits.add_((present[..., None] - 1) * 1e4).softmax(1)
-        if not self.config.layers:  # c_r + c_r W is linear, so c_r need not be formed
+        if not self.config.layers:  # neither the length of c nor (c + cW)·e_j needs c to be formed
             turned = candidates + self.mixer(candidates)
-            dynamic = ((weights * decay[..., None]).mean(2) * matches(history, turned)).sum(1)
+            shares = (weights * decay[..., None]).mean(2)  # (N, H, K)
+            squares = (shares * (history @ history.mT @ shares)).sum(1) / self.config.dim
+            dynamic = (shares * matches(history, turned)).sum(1) * (squares + 1e-5).rsqrt()
         else:
             contexts = torch.einsum("nhrk,nhd->nkrd", weights * decay[..., None], history)
             dynamic = (self.mixer(contexts.flatten(0, 1)).unflatten(0, contexts.shape[:2]) * candidates).sum(
