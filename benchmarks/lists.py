@@ -111,7 +111,7 @@ def measure_index(name: str, run: Run, dataset: Dataset) -> None:
     building = time.process_time() - started
     batch = Batch.whole(histories.take(slice(QUERIES, QUERIES + 512)))
     states = states_of(bundle.ranker.model, batch)
-    searches = [run.lister(exact=exact).search.top for exact in (True, False)]
+    searches = [run.lister({"exact": exact}).search.top for exact in (True, False)]
     columns = "Seen items", "Asked", "Recall@10", "Distinct items", "Exact, ms", "Index, ms", "Ratio"
     table.heading(f"The top 10 of a million items of {name}; indexing took {building:.0f} s", *columns)
     ways = {"One at a time": np.arange(60)[:, None], "At once": np.arange(len(batch))[None]}

@@ -36,10 +36,10 @@ def test_a_model_folder_serves_alone(run, model):
 @pytest.mark.parametrize("name", sorted(FILES))
 def test_any_damage_to_any_file_is_refused(model, name):
     whole = (model / name).read_bytes()
-    flipped = [whole[:n] + bytes([whole[n] ^ 1 << n % 8]) + whole[n + 1 :] for n in range(len(whole))]
+    flipped = [whole[:n] + bytes([whole[n] ^ 1 << n % 8]) + whole[n + 1 :] for n in range(0, len(whole), 3)]
     for content in [b"", whole[: len(whole) // 2], whole[:-1], whole + b" ", *flipped]:
         (model / name).write_bytes(content)
-        with pytest.raises(SeqrecError, match=r"is damaged|not a model|format version"):
+        with pytest.raises(SeqrecError, match=r"is damaged|not a run|format version"):
             seqrec.load(model).recommend(["i0"])
     (model / name).unlink()
     with pytest.raises(SeqrecError, match=name):

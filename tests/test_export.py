@@ -118,7 +118,11 @@ def test_the_options_are_those_of_the_run(shop_run, exported):
     ids = exported.item_ids
     assert exported.inputs == ["history", "k", "exclude"]
     for history in (ids[:3], ["new", ids[7]], ["new"], []):
-        for options in ({}, {"k": 3, "seen": "keep"}, {"deny": [*ids[10:], "new"], "seen": "drop"}):
+        for options in (
+            {},
+            {"k": 3, "seen": "keep"},
+            {"deny": [*(f"{item} " for item in ids[10:]), "new"], "seen": "drop"},
+        ):
             found, expected = exported.recommend(history, **options), shop_run.recommend(history, **options)
             assert found.drop("score") == expected.select(["rank", "item_id", "fallback"])
     assert len(exported.recommend(ids[:2], k=10**30, seen="drop")) == len(ids) - 2

@@ -4,6 +4,7 @@ import io
 import shutil
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
@@ -81,6 +82,7 @@ def test_a_filtered_list_is_the_head_of_the_whole_ranking_without_the_other_item
         "item_id\ni1\ni2\n",
         'Recalled goods\n\nReason;Product ID\n"a;b";i1\nc; i2\n;\n',
         pa.table({"anything": ["i1", None, "i2"]}),
+        pa.Table.from_pandas(pd.DataFrame({"anything": ["i1", "i2"]}, index=["a", "b"])),
         pa.table({"reason": ["a", "b"], "item": ["i1", "i2"]}),
     ],
 )
@@ -95,18 +97,30 @@ def test_ids_are_read_from_a_file(run, content, tmp_path):
     [
         ({"where_not": {"genres": "Comdy"}}, "such values as 'comedy'"),
         ({"where": {"genre": "Comedy"}}, "there are 'brand', 'genres'"),
-        ({"deny": [1.0]}, "1.0, which is no id"),
+        ({"deny": [1.0]}, "1.0 is no id"),
+        ({"deny": pd.Series(IDS) == "i1"}, "False is no id"),
+        ({"history": {"i1", "i2"}}, "oldest event first"),
+        ({"history": ["i1"], "times": [pd.NaT]}, "time is missing"),
+        ({"columns": {"user": "visitor"}}, "give the log too"),
         ({"deny": "i1"}, "there is no file"),
         ({"allow": []}, "passes these filters"),
         ({"denied": ["i1"]}, "no option 'denied'"),
         ({"user": ["u1"]}, "give several as users"),
         ({"history": ["i1", "i2"], "times": ["2024-02-01", "2024-01-01"]}, "oldest first"),
-        ({"history": ["i1", "i2"], "ratings": [5]}, "one for each"),
+        ({"history": ["i1", "i2"], "ratings": [5]}, "one value for each"),
     ],
 )
 def test_a_mistaken_option_is_refused(run, options, message):
     with pytest.raises(SeqrecError, match=message):
         run.recommend(**options)
+
+
+def test_an_item_that_is_named_like_a_column_is_no_header(tmp_path):
+    log = pa.table({"user": ["a"] * 4, "item": ["Tent", "Movie", "Product", "Stove"]})
+    run = seqrec.run(log, tmp_path / "run", model="popular", refit=False)
+    for text in ("Tent\nMovie\n", "Movie\nTent\n", "Recalled\nitem\nTent\nMovie\n"):
+        (file := tmp_path / "deny.txt").write_text(text)
+        assert set(run.ids(file, "deny")) == {"Tent", "Movie"}
 
 
 def test_a_deny_file_whose_columns_have_no_names_is_refused(run, tmp_path):
@@ -157,7 +171,8 @@ def test_a_typed_history_with_ratings_equals_the_users(rated_run, rated_log):
     events = rated_log[:16].to_pydict()
     typed = rated_run.recommend(events["item"], ratings=events["rating"])["score"]
     assert typed == rated_run.recommend(log=rated_log[:16].set_column(0, "user", [["new"] * 16]))["score"]
-    assert typed != rated_run.recommend(events["item"])["score"]
+    unrated = rated_run.recommend(events["item"])["score"]
+    assert typed != unrated == rated_run.recommend(events["item"], ratings=np.full(16, np.nan))["score"]
 
 
 def test_similar_items_are_the_nearest_by_cosine(run, pairwise):
@@ -190,6 +205,12 @@ def test_the_commands_take_filters(command, run, tmp_path):  # noqa: F811
     assert set(pq.read_table("lists.parquet")["item_id"].to_pylist()) == expected - {"i1"}
     assert "fallback" in command("recommend", run.path, "--history=")[1]
     assert "gains nothing" in command("index", run.path)[1]
+
+
+def test_printing_the_first_lists_does_not_make_them_all(command, run, monkeypatch):  # noqa: F811
+    monkeypatch.setattr("seqrec.serving.lists.TABLE_LISTS", 25)
+    monkeypatch.setattr("seqrec.cli.lists.COUNTED_ROWS", 10)
+    assert "first 20 of 25 or more rows" in command("similar", run.path, "--k=1")[1]
 
 
 @pytest.mark.ray

@@ -109,6 +109,7 @@ REQUESTS = [
     {"history": []},
     {"history": ["new"]},
     {"user": "u7"},
+    {"user": " u8 "},
     {"user": "a stranger"},
 ]
 
@@ -126,7 +127,7 @@ def test_the_lists_are_those_of_the_run(run, port):
 def test_a_batch_answers_each_request_as_if_alone(run):
     too_early = {"history": ["i1"], "times": ["2031-01-01"], "at": "2030-01-01"}
     requests = [Recommend.parse(request) for request in [*REQUESTS, too_early]]
-    requests += [Similar(item=item) for item in ("i3", "i4", "i3", "new")]
+    requests += [Similar(item=item) for item in ("i3", "i4", " i3 ", "new")]
     *lists, early, three, four, again, unknown = Served(run.path).answer(requests)
     for request, reply in zip(REQUESTS, lists, strict=True):
         assert_same(json.loads(reply.body), run.recommend(**request))
@@ -153,6 +154,13 @@ def test_a_model_without_its_dataset_serves_histories_only(run):
     assert b"send the user's history" in by_user.body
 
 
+def test_a_run_whose_dataset_is_damaged_is_refused(shop_run, tmp_path):
+    run = shop_run.save(tmp_path / "run")
+    run.dataset.shards[-1].write_bytes(b"junk")
+    with pytest.raises(SeqrecError, match="cannot read"):
+        Served(run.path)
+
+
 @pytest.mark.parametrize(
     ("path", "body", "status", "message"),
     [
@@ -163,9 +171,11 @@ def test_a_model_without_its_dataset_serves_histories_only(run):
         ("/recommend", {}, 400, "give a history"),
         ("/recommend", {"history": "i1"}, 400, "'history'"),
         ("/recommend", {"history": ["i1", None]}, 400, "'history.1'"),
+        ("/recommend", {"history": [True]}, 400, "True is no id"),
+        ("/recommend", {"history": [], "deny": ["half \ud83d"]}, 400, "'deny.0'"),
         ("/recommend", {"histroy": []}, 400, "unknown field 'histroy'"),
         ("/recommend", {"history": [], "allow": "items.txt"}, 400, "'allow'"),
-        ("/recommend", {"history": ["i1"], "ratings": [float("nan")]}, 400, "'ratings.0'"),
+        ("/recommend", {"history": ["i1"], "ratings": [float("inf")]}, 400, "'ratings.0'"),
         ("/recommend", {"history": ["i1"], "at": "2030-01-01"}, 400, "needs the times"),
         ("/recommend", {"history": [], "where": {"colour": "red"}}, 400, "no item has the attribute"),
         ("/recommend", {"history": ["i1"] * 21}, 400, "over 20 events"),

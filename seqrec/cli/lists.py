@@ -24,6 +24,8 @@ OutFile = Annotated[str | None, typer.Option(metavar="FILE", help="Write a .parq
 LogFile = Annotated[str | None, typer.Option(metavar="FILE", help="Take the histories from this log.")]
 
 SHOWN_GROUPS = 20
+COUNTED_ROWS = 50_000
+"""Past so many, no more results are made only to say how many were not shown."""
 
 
 def _ids_file(what: str) -> Any:
@@ -194,14 +196,16 @@ def _deliver(tables: Iterable[Any], out: str | None, shown: int) -> None:
         write_tables(tables, out)
         return
     rows: list[dict[str, Any]] = []
-    total = 0
+    total, more = 0, ""
     for table in tables:
         rows += table[: shown - len(rows)].to_pylist()
-        total += len(table)
+        if (total := total + len(table)) > max(shown, COUNTED_ROWS):
+            more = " or more"
+            break
     plain = not any(row.get("fallback") for row in rows)
     names = [name for name in table.column_names if name != "fallback" or not plain]
     console.show_rows(names, [{name: row[name] for name in names} for row in rows])
     if total > len(rows):
         console.messages.print(
-            f"These are the first {len(rows):,} of {total:,} rows; --out FILE writes them all."
+            f"These are the first {len(rows):,} of {total:,}{more} rows; --out FILE writes them all."
         )

@@ -1,61 +1,36 @@
-"""What a caller asks for, checked. Ids may be given as integers, and times in ISO 8601 or Unix time."""
+"""What a caller asks of the server or an export. Times are in ISO 8601 or Unix time."""
 
-from collections.abc import Mapping
-from numbers import Integral
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Literal, Self
 
-from pydantic import BeforeValidator, Field, PositiveInt, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from seqrec.data.log_options import Time
-from seqrec.errors import SeqrecError
-from seqrec.settings import Settings
+from seqrec.serving.typed import IdText, Moment, Typed, TypedEvents
 
 
-def _text(value: object) -> object:
-    return str(value) if type(value) is not str and isinstance(value, Integral) else value
+def _values(given: object) -> list[object]:
+    """One value of an attribute, or several."""
+    several = given if isinstance(given, list) else [given]
+    return [str(value) if isinstance(value, bool | float) else value for value in several]
 
 
-Id = Annotated[str, BeforeValidator(_text)]
-Ids = Annotated[list[Id], Field(fail_fast=True)]
-Where = dict[str, Annotated[Ids, BeforeValidator(lambda value: value if type(value) is list else [value])]]
+Ids = Annotated[list[IdText], Field(fail_fast=True)]
+Where = dict[IdText, Annotated[Ids, BeforeValidator(_values)]]
 
 
-class Request(Settings):
+class Request(Typed):
     k: PositiveInt = 10
     deny: Ids | None = None
 
-    @classmethod
-    def parse(cls, values: Mapping[str, Any]) -> Self:
-        """The message names the first fault only, and repeats no value, as a request can be long."""
-        try:
-            return cls.model_validate(values)
-        except ValidationError as error:
-            problem = error.errors()[0]
-        field, cause = ".".join(map(str, problem["loc"]))[:80], problem["msg"].removeprefix("Value error, ")
-        if problem["type"] == "extra_forbidden":
-            raise SeqrecError(f"unknown field {field!r}; the fields are {', '.join(cls.model_fields)}")
-        raise SeqrecError(f"bad value for {field!r}: {cause}" if field else cause)
 
-
-class Visit(Request):
-    """One history, oldest event first."""
-
-    history: Ids | None = None
-    times: Annotated[list[Time], Field(fail_fast=True)] | None = None
-    ratings: Annotated[list[float | None], Field(fail_fast=True)] | None = None
-    user: Id | None = None
+class Visit(Request, TypedEvents):
+    user: IdText | None = None
     seen: Literal["keep", "drop"] | None = None
-    at: Time | None = None
+    at: Moment | None = None
 
     @model_validator(mode="after")
-    def _events_line_up(self) -> Self:
+    def _names_someone(self) -> Self:
         if self.history is None and self.user is None:
             raise ValueError("give a history, which is a list of item ids and may be empty, or a user")
-        for name, values in (("times", self.times), ("ratings", self.ratings)):
-            if values is not None and len(values) != len(self.history or ()):
-                raise ValueError(f"{name} must have one value for each item of the history")
-        if self.times and self.times != sorted(self.times):
-            raise ValueError("times must not decrease; give the history oldest first")
         return self
 
 
@@ -70,4 +45,4 @@ class Recommend(Visit, Filters):
 
 
 class Similar(Filters):
-    item: Id
+    item: IdText

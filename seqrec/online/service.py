@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +16,7 @@ from seqrec.models.ratings import ratings_in
 from seqrec.online.replies import FAILED, Reply, Status
 from seqrec.online.requests import Recommend, Similar
 from seqrec.runs import sources
+from seqrec.runs.options import Ranking
 from seqrec.runs.run import Run
 from seqrec.serving.lists import ranked_columns
 from seqrec.storage import Location
@@ -31,12 +32,8 @@ class Served:
 
     def __init__(self, folder: Location) -> None:
         self.run: Run[pa.Table] = Run.open(folder)
-        bundle = self.run.bundle
-        self.users: dict[str, tuple[Histories, int]] = {}
-        with suppress(SeqrecError):  # a model can be served without its dataset
-            for ids, histories in sources.stored(bundle, self.run.dataset, None):
-                self.users |= {user: (histories, row) for row, user in enumerate(ids.to_pylist())}
-        self._recommend([Recommend(history=bundle.item_ids[:3].to_pylist(), seen="keep")])
+        self.users = _users_of(self.run)
+        self._recommend([Recommend(history=self.run.bundle.item_ids[:3].to_pylist(), seen="keep")])
 
     def answer(self, requests: list[Recommend | Similar]) -> list[Reply]:
         groups = defaultdict(list)
@@ -60,7 +57,7 @@ class Served:
             return [FAILED._replace(cause=repr(error))]
 
     def _recommend(self, requests: list[Recommend]) -> list[dict[str, Any]]:
-        lister = self.run.lister(**requests[0].model_dump(exclude=OWN))
+        lister = self.run.lister(cast(Ranking, requests[0].model_dump(exclude=OWN)))
         histories = _joined([self._history(request) for request in requests])
         lists = lister.rank(histories)
         rows, columns = ranked_columns(self.run.bundle.catalogue, lists.items, lists.scores)
@@ -87,10 +84,20 @@ class Served:
                 return histories.take(slice(row, row + 1))
         if request.at and request.history and not request.times:
             raise SeqrecError("`at` needs the times of the history's events")
-        _, events = sources.typed(self.run.bundle, request.history or [], request.times, request.ratings)
+        events = sources.typed(self.run.bundle, request)
         if request.user is None:
             return events
         return replace(events, users=self.run.bundle.user_indices(pa.array([request.user])))
+
+
+def _users_of(run: Run[pa.Table]) -> dict[str, tuple[Histories, int]]:
+    """Where each user's history is. A model is served without its dataset, but not with a part of it."""
+    try:
+        dataset = run.dataset
+    except SeqrecError:
+        return {}
+    groups = sources.stored(run.bundle, dataset, None)
+    return {user: (histories, row) for ids, histories in groups for row, user in enumerate(ids.to_pylist())}
 
 
 def _split(table: pa.Table, owners: np.ndarray, count: int) -> list[list[dict[str, Any]]]:

@@ -7,10 +7,11 @@ from typing import TYPE_CHECKING, Any
 
 from seqrec import storage
 from seqrec.errors import SeqrecError
-from seqrec.online.extras import extra
 from seqrec.online.options import ServeOptions
 from seqrec.pipeline.finished import load
-from seqrec.storage import MANIFEST, Location, PathLike
+from seqrec.runs.folders import run_or_model
+from seqrec.serving.extras import extra
+from seqrec.storage import PathLike
 
 if TYPE_CHECKING:
     from seqrec.online.exported import Exported
@@ -46,7 +47,7 @@ def serve(run: PathLike, **options: Any) -> None:
     """
     settings, place = ServeOptions.parse(options), storage.resolve(run)
     first = storage.current(place)
-    _require_run_or_model(first)
+    run_or_model(first)  # before the wait for Ray; the replicas check the rest
     with extra("serve"):
         from seqrec.online.http import Front, bound_socket
 
@@ -61,11 +62,3 @@ def serve(run: PathLike, **options: Any) -> None:
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         logger.info(f"Serving {status.model} at http://{host}:{listener.getsockname()[1]}; Ctrl-C stops it")
         Front(backend, settings).server().run([listener])
-
-
-def _require_run_or_model(folder: Location) -> None:
-    """A wrong path is reported before the wait for Ray. The replicas check the rest."""
-    found = storage.read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
-    storage.read_manifest(
-        folder, "model" if isinstance(found, dict) and found.get("kind") == "model" else "run"
-    )

@@ -1,10 +1,9 @@
 """Lists of ids as users give them: typed, in a column of a data frame, or in a file."""
 
-import numbers
+import itertools
 import os
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from typing import Any, TypeAlias
-from uuid import UUID
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -15,6 +14,7 @@ from seqrec.data.delimited import Delimited, cells_of
 from seqrec.data.files import PATH_TYPES, File, files_of
 from seqrec.data.text import Block, blocks
 from seqrec.errors import SeqrecError
+from seqrec.serving.typed import id_text
 
 Id: TypeAlias = str | int
 Ids: TypeAlias = Iterable[Id] | str | os.PathLike[str] | storage.S3Path
@@ -24,34 +24,32 @@ TITLE_LINES = 10
 
 
 def as_texts(ids: Any, option: str) -> list[str]:
-    """Without the spaces round them, as in a log."""
     if isinstance(ids, str | bytes) or not isinstance(ids, Iterable) or hasattr(ids, "columns"):
-        raise SeqrecError(
-            f"{option} takes a list of ids, or one column of them; a table of events is a `log`"
-        )
-    values = ids.to_pylist() if isinstance(ids, pa.Array | pa.ChunkedArray) else ids
-    return [_text(value, option).strip() for value in values]
+        raise SeqrecError(f"{option} takes a list of ids, or one column of them")
+    try:
+        return list(map(id_text, ids.to_pylist() if isinstance(ids, pa.Array | pa.ChunkedArray) else ids))
+    except ValueError as error:
+        raise SeqrecError(f"{option}: {error}") from None
 
 
-def _text(value: object, option: str) -> str:
-    if not isinstance(value, str | numbers.Integral | UUID):
-        raise SeqrecError(f"{option} has {value!r:.80}, which is no id; give integers or text")
-    return str(value)
+def read_ids(given: Ids, option: str, role: str, familiar: str, known: Container[str]) -> list[str]:
+    """The distinct ids, in order.
 
-
-def read_ids(given: Ids, option: str, role: str, familiar: str) -> list[str]:
-    """The distinct ids, in order. `familiar` is the name of the role's column in the training log."""
+    `familiar` is the name of the role's column in the training log. A line that is a `known` id is no
+    header, even if it reads "Movie", and nor is any after it.
+    """
     if not isinstance(given, PATH_TYPES):
         return list(dict.fromkeys(as_texts(given, option)))
-    found = (name.strip() for file in files_of(given) for name in _of_file(file, role, familiar))
+    found = (name.strip() for file in files_of(given) for name in _of_file(file, role, familiar, known))
     return list(dict.fromkeys(filter(None, found)))
 
 
-def _of_file(file: File, role: str, familiar: str) -> list[str]:
+def _of_file(file: File, role: str, familiar: str, known: Container[str]) -> list[str]:
     fix = f"give a file with one id a line, or with one column named {role}_id"
     if file.is_parquet():
         with file.open() as stored:
-            names = (parquet := pq.ParquetFile(stored)).schema_arrow.names
+            parquet = pq.ParquetFile(stored)
+            names = [name for name in parquet.schema_arrow.names if not name.startswith("__index_level_")]
             if len(columns := [0] if len(names) == 1 else _id_columns(names, role, familiar)) != 1:
                 raise SeqrecError(f"{file} has the columns {listed(names)}; {fix}")
             return as_texts(parquet.read([names[columns[0]]]).column(0).drop_null(), str(file))
@@ -60,7 +58,8 @@ def _of_file(file: File, role: str, familiar: str) -> list[str]:
     except SeqrecError as error:  # no option names this file's encoding
         raise SeqrecError(str(error).partition(", or name its encoding")[0]) from None
     start, column, names, delimiter = 0, 0, [""], _widest(lines[0]) if lines else ","
-    for number, line in enumerate(lines[:TITLE_LINES], 1):
+    head = itertools.takewhile(lambda line: line.strip().strip('"') not in known, lines[:TITLE_LINES])
+    for number, line in enumerate(head, 1):
         if columns := _id_columns(cells := cells_of(line, _widest(line)), role, familiar):
             if columns[1:]:
                 raise SeqrecError(f"{file} has the columns {listed(cells)}; {fix}")

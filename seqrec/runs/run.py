@@ -15,12 +15,13 @@ from seqrec.data.shards import read_columns
 from seqrec.devices import default_device
 from seqrec.errors import SeqrecError
 from seqrec.runs import sources
+from seqrec.runs.folders import run_or_model
 from seqrec.runs.frames import as_frame
 from seqrec.runs.ids import Id, Ids, as_texts, read_ids
 from seqrec.runs.options import DEFAULT_K, Columns, Offer, Ranking, Request, spelled_out
 from seqrec.runs.titles import Titles
 from seqrec.serving.atoms import atom_items, atom_weights
-from seqrec.serving.bundle import FILES, Bundle
+from seqrec.serving.bundle import Bundle
 from seqrec.serving.filters import allowed_items
 from seqrec.serving.index import FOLDER as INDEX
 from seqrec.serving.index import Index
@@ -30,6 +31,7 @@ from seqrec.serving.output import write_tables
 from seqrec.serving.predictions import predict_ratings
 from seqrec.serving.ranker import Seen
 from seqrec.serving.similar import Neighbours
+from seqrec.serving.typed import TypedEvents
 from seqrec.storage import Location
 from seqrec.training.folder import HELD_OUT_MODEL, MODEL
 
@@ -48,11 +50,7 @@ class Run(Generic[Rows]):
     @classmethod
     def open(cls, path: storage.PathLike, frames: bool = False) -> Self:
         folder = storage.current(storage.resolve(path))
-        storage.check_access(folder)
-        bare = not (folder / MODEL).exists() and any(
-            (folder / name).exists() for name in FILES - {storage.MANIFEST}
-        )
-        return cls(folder, storage.read_manifest(folder, "model" if bare else "run"), frames)
+        return cls(folder, run_or_model(folder), frames)
 
     def __fspath__(self) -> str:
         return str(self.path)
@@ -140,13 +138,14 @@ class Run(Generic[Rows]):
 
     def work(self, history: Iterable[Id] | None, request: Request) -> tuple[Lister, Iterator[Users]]:
         """What makes the lists, and the pieces of work to give it, here or on Ray."""
-        lister = self._lister(request)
+        lister = self.lister(request)
         return lister, lister.pieces(self._histories(history, request))
 
-    @spelled_out
-    def lister(self, **options: Unpack[Ranking]) -> Lister:
-        """For a server: the options, checked and resolved once for any number of histories."""
-        return self._lister(options)
+    def lister(self, options: Ranking) -> Lister:
+        """The options, checked and resolved once for any number of histories."""
+        given = {"k": options.get("k", DEFAULT_K), "seen": options.get("seen"), "at": options.get("at")}
+        index = None if options.get("exact") else self.index
+        return Lister(self.bundle, ListOptions.parse(given), self._allowed(options), index)
 
     @spelled_out
     def similar(self, items: Id | Iterable[Id] | None = None, **options: Unpack[Offer]) -> Rows:
@@ -228,13 +227,6 @@ class Run(Generic[Rows]):
     def _rows(self, table: pa.Table, log: Any = None, columns: Columns | None = None) -> Rows:
         return cast(Rows, as_frame(table, self.bundle, log, columns) if self.frames else table)
 
-    def _lister(self, options: Ranking) -> Lister:
-        given = {"k": options.get("k", DEFAULT_K), "seen": options.get("seen"), "at": options.get("at")}
-        checked = ListOptions.parse(given)
-        return Lister(
-            self.bundle, checked, self._allowed(options), None if options.get("exact") else self.index
-        )
-
     def _allowed(self, options: Offer) -> np.ndarray | None:
         allow, deny = self.ids(options.get("allow"), "allow"), self.ids(options.get("deny"), "deny")
         return allowed_items(
@@ -243,15 +235,21 @@ class Run(Generic[Rows]):
 
     def ids(self, given: Ids | None, option: str, role: str = "item") -> list[str] | None:
         """The ids that an option gives, itself or in a file."""
-        return None if given is None else read_ids(given, option, role, self.bundle.description.columns[role])
+        if given is None:
+            return None
+        known = self.bundle.catalogue.index_of if role == "item" else {}
+        return read_ids(given, option, role, self.bundle.description.columns[role], known)
 
     def _histories(self, history: Iterable[Id] | None, request: Request) -> Iterable[Users]:
         user, users, log = request.get("user"), request.get("users"), request.get("log")
         times, ratings = request.get("times"), request.get("ratings")
+        if request.get("columns") and log is None:
+            raise SeqrecError("columns says how to read a log; give the log too")
         if history is not None:
             if any(other is not None for other in (user, users, log)):
                 raise SeqrecError("--history is a whole history; it cannot be combined with --user or --log")
-            return [sources.typed(self.bundle, history, times, ratings)]
+            events = TypedEvents.parse({"history": history, "times": times, "ratings": ratings})
+            return [(sources.NOBODY, sources.typed(self.bundle, events))]
         if times is not None or ratings is not None:
             raise SeqrecError("times and ratings are those of a history's items; give the history too")
         if user is not None and users is not None:

@@ -1,7 +1,7 @@
 """Where the histories to recommend for come from: typed ids, a dataset or a fresh log."""
 
 import logging
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
@@ -11,14 +11,13 @@ import pyarrow as pa
 from seqrec.data.columns import Reading, listed
 from seqrec.data.dataset import Dataset
 from seqrec.data.histories import SECOND, UNKNOWN, Histories
-from seqrec.data.log_options import LogOptions, PrepareOptions, Time
+from seqrec.data.log_options import LogOptions, PrepareOptions
 from seqrec.data.shards import HISTORY_COLUMNS, read_columns
 from seqrec.errors import SeqrecError
-from seqrec.runs.ids import Id, as_texts
 from seqrec.runs.options import Columns
 from seqrec.serving.bundle import Bundle
 from seqrec.serving.lists import Users
-from seqrec.settings import Settings
+from seqrec.serving.typed import TypedEvents
 
 FOREIGN_EVENTS = 100
 """A log with this many events and no known item has other ids than the model, rather than new items."""
@@ -27,35 +26,20 @@ NOBODY = pa.nulls(1, pa.string())
 logger = logging.getLogger("seqrec")
 
 
-class _Events(Settings):
-    times: list[Time] | None
-    ratings: list[float | None] | None
-
-
-def typed(
-    bundle: Bundle,
-    history: Iterable[Id],
-    times: Iterable[Any] | None = None,
-    ratings: Iterable[Any] | None = None,
-) -> Users:
-    ids, index_of = as_texts(history, "history"), bundle.catalogue.index_of
+def typed(bundle: Bundle, given: TypedEvents) -> Histories:
+    ids, index_of = given.history or [], bundle.catalogue.index_of
     if unknown := [item for item in ids if item not in index_of]:
         example = f"; its ids look like {bundle.item_ids[0].as_py()!r}" if unknown == ids else ""
         logger.warning(f"The model was not trained on these items: {listed(unknown, 10)}{example}")
     items = np.array([index_of.get(item, UNKNOWN) for item in ids], np.int32)
-    events = Histories(items, np.array([0, len(items)]), np.array([UNKNOWN]))
-    if times is None and ratings is None:
-        return NOBODY, events
-    given = _Events.parse({"times": times, "ratings": ratings})
-    for name, values in given:
-        if values is not None and len(values) != len(ids):
-            raise SeqrecError(f"the history has {len(ids)} items and {len(values)} {name}; give one for each")
-    if given.times is not None:
-        if given.times != sorted(given.times):
-            raise SeqrecError("the history's times go backwards; give its events oldest first")
-        moments = [round(time.timestamp() * SECOND) for time in given.times]
-        events = replace(events, timestamps=np.array(moments, np.int64))
-    return NOBODY, events if given.ratings is None else replace(events, ratings=np.array(given.ratings, "f4"))
+    times = [round(time.timestamp() * SECOND) for time in given.times or ()]
+    return Histories(
+        items,
+        np.array([0, len(items)]),
+        np.array([UNKNOWN]),
+        None if given.ratings is None else np.array(given.ratings, np.float32),
+        None if given.times is None else np.array(times, np.int64),
+    )
 
 
 def stored(bundle: Bundle, dataset: Dataset, users: list[str] | None) -> Iterator[Users]:

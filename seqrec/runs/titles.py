@@ -8,8 +8,8 @@ import pyarrow.compute as pc
 
 @dataclass(frozen=True)
 class Titles:
-    ids: pa.ChunkedArray | None = None
-    titles: pa.ChunkedArray | None = None
+    ids: pa.Array
+    titles: pa.Array | None
 
     def beside(self, table: pa.Table) -> pa.Table:
         """The table with the `title` of its `item_id` as a last column; unchanged if there are no titles."""

@@ -19,6 +19,7 @@ from safetensors.numpy import load_file, save
 from seqrec import storage
 from seqrec.data.histories import UNKNOWN
 from seqrec.errors import SeqrecError
+from seqrec.serving.extras import extra
 from seqrec.serving.sealed import seal, unsealed
 from seqrec.storage import Location
 
@@ -112,7 +113,7 @@ class Index:
 
     @classmethod
     def load(cls, model: Location, checksum: str, vectors: np.ndarray) -> Self:
-        faiss, fix = _faiss(), "make it again with `seqrec index`, or use --exact"
+        faiss, fix = _faiss(), "make it again with `seqrec index`, or delete it"
         with unsealed(model / FOLDER, "index", fix) as (manifest, files):
             if manifest["model"] != checksum:
                 raise SeqrecError(f"the index in {model / FOLDER} is another model's; {fix}")
@@ -123,8 +124,6 @@ class Index:
 
 
 def _faiss() -> ModuleType:
-    try:
+    with extra("index"):
         import faiss
-    except ImportError:
-        raise SeqrecError("an index needs faiss: pip install 'seqrec[index]'; --exact does without") from None
     return faiss

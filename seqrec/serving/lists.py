@@ -3,7 +3,7 @@
 import copy
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from datetime import UTC, datetime
+from datetime import datetime
 from functools import cached_property
 from typing import Any, Self
 
@@ -20,6 +20,7 @@ from seqrec.serving.catalogue import Catalogue
 from seqrec.serving.index import Index
 from seqrec.serving.ranker import Lists, Seen
 from seqrec.serving.search import Search
+from seqrec.serving.typed import Moment
 from seqrec.settings import Settings
 
 TABLE_ROWS, TABLE_LISTS = 1 << 19, 1 << 13
@@ -31,7 +32,7 @@ Users = tuple[pa.Array | pa.ChunkedArray, Histories]
 class ListOptions(Settings):
     k: PositiveInt
     seen: Seen | None = None
-    at: datetime | None = None
+    at: Moment | None = None
 
 
 @dataclass(frozen=True)
@@ -99,14 +100,13 @@ def ranked_columns(
 
 
 def _asked(histories: Histories, at: datetime | None) -> Batch:
-    """Whole histories, for a moment that is in UTC unless it says otherwise."""
     if at is None:
         return Batch.whole(histories)
     if histories.timestamps is None:
         raise SeqrecError(
-            "--at needs the times of the history's events; give a --user, or a --log with times"
+            "--at needs the times of the history's events; give a --user, a --log with times, or `times`"
         )
-    moment = round(at.replace(tzinfo=at.tzinfo or UTC).timestamp() * SECOND)
+    moment = round(at.timestamp() * SECOND)
     if (histories.timestamps > moment).any():
         raise SeqrecError(
             "--at is earlier than an event of a history; give a later time, or a --log that ends there"
