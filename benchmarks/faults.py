@@ -11,7 +11,7 @@ from benchmarks.bench import Bench
 from tests.servers import Command, S3Server
 
 KILLS, OUTAGE_SECONDS = 20, 30
-OPTIONS = "--set=train.epochs=12", "--checkpoint-seconds=0", "--no-refit"
+OPTIONS = "--model=ufrec", "--set=train.epochs=12", "--checkpoint-seconds=0", "--no-refit"
 COMPARED = "Final loss", "Unbroken", "Weights and lists"
 
 

@@ -19,11 +19,10 @@ from seqrec.runs.run import Run
 TWEETS = "ratings/movietweetings-100k/ratings.dat"
 CUT = "2013-08-01"
 """The log runs from 28 February to 2 September 2013."""
-SAMPLED = {"train.softmax": "sampled"}
 WITHHELD = 0.1
 
 
-def warm_start(bench: Bench, recipe: str = "sasrec", settings: dict[str, Any] = SAMPLED) -> None:
+def warm_start(bench: Bench, recipe: str = "best") -> None:
     table.heading(
         f"A warm start of {recipe} on MovieTweetings",
         "Start", "Best validation NDCG@10", "Seconds to the fresh model's best", "Epochs", "Seconds in all",
@@ -31,7 +30,7 @@ def warm_start(bench: Bench, recipe: str = "sasrec", settings: dict[str, Any] = 
     if not (log := bench.data / TWEETS).exists():
         table.row("absent")
         return
-    options, published = {"model": recipe, "settings": settings, "report": False}, bench.fresh()
+    options, published = {"model": recipe, "report": False}, bench.fresh()
     old = seqrec.retrain(log, published, until=CUT, **options).served
     dataset = bench.prepare(log)
     fresh = seqrec.train(dataset, bench.fresh(), **options)
@@ -55,7 +54,7 @@ def _gate(log: Path, published: Path, options: dict[str, Any]) -> None:
         "Damaged by a rate of 5": {"train.learning_rate": 5, "train.epochs": 1},
         "Sound": {},
     }.items():
-        result = seqrec.retrain(log, published, **options | {"settings": options["settings"] | changes})
+        result = seqrec.retrain(log, published, settings=changes, **options)
         gate = result.gate or {}
         scores = (f"{gate[side]:.4f}" for side in ("candidate", "published"))
         table.row(name, result.outcome, *scores, gate["users"], gate["p"])

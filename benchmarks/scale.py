@@ -8,6 +8,7 @@ def _catalogue(bench: Bench, model: str, **shape: int) -> None:
     run = bench.command(
         "run",
         bench.synthetic_log(".parquet", **shape),
+        "--model=ufrec",
         "--set=train.epochs=1",
         "--no-refit",
         f"--model={model}",

@@ -12,7 +12,7 @@ from benchmarks.bench import Bench
 def asha(bench: Bench) -> None:
     label, log = bench.log("office")
     dataset = bench.prepare(log)
-    single = bench.command("train", dataset, out=bench.fresh())
+    single = bench.command("train", dataset, "--model=ufrec", out=bench.fresh())
     sweep = bench.command("tune", dataset, "--grid=ufrec", "--search=asha", out=(out := bench.fresh()))
     trials = pq.read_table(out / "trials.parquet").to_pylist()
     (best,) = (trial for trial in trials if trial["best"])
@@ -36,7 +36,7 @@ def fixed_cost(bench: Bench) -> None:
     seconds = {}
     for trials in (2, 42):
         (grid := bench.fresh(".yaml")).write_text(f"seed: {list(range(trials))}\ntrain.epochs: 1")
-        options = "--grid", grid, "--cpus-per-worker=2"
+        options = "--model=ufrec", "--grid", grid, "--cpus-per-worker=2"
         seconds[trials] = bench.command("tune", dataset, *options, out=(out := bench.fresh())).seconds
     inside = median(pq.read_table(out / "trials.parquet")["seconds"].to_pylist())
     table.heading(

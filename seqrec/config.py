@@ -1,6 +1,8 @@
 """A run's typed settings."""
 
-from typing import Literal, Self
+from collections.abc import Iterable, Mapping
+from operator import attrgetter
+from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
 
@@ -17,6 +19,7 @@ FULL_SOFTMAX_ITEMS = 50_000
 class TrainConfig(Settings):
     epochs: PositiveInt = 200
     patience: PositiveInt = 10
+    watch: Literal["all", "served"] = "all"
     validation_users: PositiveInt = 50_000
     batching: Literal["histories", "prefixes"] = "histories"
     batch_targets: PositiveInt = 1024
@@ -24,6 +27,7 @@ class TrainConfig(Settings):
     replay: float = Field(0.1, gt=0, le=1)
     context: float = Field(0.25, ge=0, lt=1)
     learning_rate: PositiveFloat = 0.006
+    table_rate: PositiveFloat = 1.0
     decay: float = Field(1.0, gt=0, le=1)
     decay_epochs: PositiveInt = 5
     beta1: float = Field(0.9, ge=0, lt=1)
@@ -34,12 +38,17 @@ class TrainConfig(Settings):
     precision: Precision = "auto"
     softmax: Literal["auto", "full", "sampled"] = "auto"
     negatives: PositiveInt = 2048
+    updates: Literal["sparse", "dense"] = "sparse"
 
     def rate(self, epoch: int) -> float:
         return self.learning_rate * self.decay ** ((epoch - 1) // self.decay_epochs)
 
     def sampled(self, catalogue: int) -> bool:
         return catalogue > FULL_SOFTMAX_ITEMS if self.softmax == "auto" else self.softmax == "sampled"
+
+    def sparse(self, catalogue: int) -> bool:
+        """The full softmax touches every item, so its updates are always dense."""
+        return self.sampled(catalogue) and self.updates != "dense"
 
 
 class Stage(Settings):
@@ -74,6 +83,22 @@ class Config(Stage):
     seed: int = Field(0, ge=0, lt=2**63)
     pretrain: Stage | None = None
     """A stage that runs first. The main model starts from the weights that the two have in common."""
+    adapt: list[str] = Field(default_factory=list)
+    """Settings, such as "model.dropout", whose values are still to be chosen for the dataset."""
+
+    def settled(self, values: Mapping[str, Any]) -> Self:
+        """With these values for some of the settings in `adapt`."""
+        content = self.model_dump() | {"adapt": [key for key in self.adapt if key not in values]}
+        for key, value in values.items():
+            section, _, name = key.partition(".")
+            content[section][name] = value
+        return self.parse(content)
+
+    def settled_as(self, other: "Config", keys: Iterable[str]) -> Self:
+        """With the other's values for those of these settings that are still open, if it is this recipe."""
+        if (other.recipe, other.model.kind) != (self.recipe, self.model.kind):
+            return self
+        return self.settled({key: attrgetter(key)(other) for key in keys if key in self.adapt})
 
     @property
     def stages(self) -> list[Stage]:

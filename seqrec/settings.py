@@ -34,3 +34,11 @@ class Settings(BaseModel):
                 else:
                     problems.append(f"bad value for {key!r}: {problem['msg']} (got {problem['input']!r})")
             raise SeqrecError("; ".join(problems)) from None
+
+
+def flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Nested settings under dotted keys."""
+    found = {}
+    for key, value in values.items():
+        found.update(flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value})
+    return found

@@ -64,7 +64,7 @@ def test_the_commands_chain(seqrec, tmp_path):
         (GOOD, ["--set", "model.heads=3"], "multiple of heads"),
         (GOOD, ["--model", "ufrek"], "unknown model 'ufrek'"),
         (GOOD, ["--split", "time"], "needs a time column"),
-        (GOOD, ["--task", "rating"], "ufrec only ranks"),
+        (GOOD, ["--task", "rating", "--model", "ufrec"], "ufrec only ranks"),
         (GOOD, ["--set", "model.max_len=100000000000"], "out of memory"),
         (GOOD, ["--workers", "0"], "'workers'"),
         (GOOD, ["--k", "0"], "'k'"),

@@ -52,7 +52,7 @@ def sweep(tmp_path_factory):
             search.ledger.record(
                 trial.number, Outcome(status="finished", validation={"ndcg@10": score}), lease
             )
-    return seqrec.tune(dataset, folder / "sweep", grid, settings=QUICK)
+    return seqrec.tune(dataset, folder / "sweep", grid, model="ufrec", settings=QUICK)
 
 
 @pytest.fixture(scope="module")
@@ -88,7 +88,7 @@ def test_in_chromium_markup_stays_text_and_nothing_is_fetched(browser, sweep, ra
 
 def test_a_runs_page_has_its_figures(shop_run):
     page = page_of(shop_run)
-    assert "ufrec beats both recent popularity and repeating the last items." in page
+    assert "best beats both recent popularity and repeating the last items." in page
     for scope in ("all", "unseen"):
         assert f"<b>{shop_run.metrics['test'][scope]['hr@20']:.4f}</b>" in page
         assert f"{shop_run.metrics['coverage'][scope]['share']:.1%}" in page

@@ -75,7 +75,7 @@ def test_a_bad_sweep_is_refused_and_writes_nothing(grid, options, message, shop,
 
 def test_a_trial_taken_rung_by_rung_equals_a_run_and_never_reads_the_test_part(shop, tmp_path, monkeypatch):
     settings = QUICK | {"train.epochs": 5}
-    run, parts = seqrec.train(shop, tmp_path / "run", settings=settings), []
+    run, parts = seqrec.train(shop, tmp_path / "run", model="ufrec", settings=settings), []
 
     def spy(shard, part, **options):
         parts.append(part)

@@ -91,7 +91,8 @@ def places(ids, among):
 @pytest.mark.parametrize("recipe", LEARNING)
 def test_every_recipe_scores_old_users_and_items_as_before(recipe, twins, tmp_path):
     old, new, _ = twins
-    config = load_config(recipe, quick(recipe) | {"task": task_of(recipe)})
+    priors = {"model.popularity": 0, "model.trend": 0} if recipe == "best" else {}
+    config = load_config(recipe, quick(recipe) | {"task": task_of(recipe)} | priors)
     ranker = scrambled(config, old)
     bundle_of(config, old, ranker, "drop").save(tmp_path / "model")
     # What is measured anew on the events is held still, so that only the matching can make a difference.

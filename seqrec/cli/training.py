@@ -20,7 +20,7 @@ commands = typer.Typer()
 Log = Annotated[str | None, typer.Argument(metavar="LOG", help="The event log, as for `prepare`.")]
 Job = Annotated[str | None, typer.Option(metavar="FILE", help="Take the other options from YAML.")]
 Model = Annotated[
-    str | None, typer.Option(help="ufrec (default), s2pnm, another recipe, NAME+uf, or a YAML file.")
+    str | None, typer.Option(help="best (default), ufrec, s2pnm, another recipe, NAME+uf, or a YAML file.")
 ]
 Task = Annotated[Literal["ranking", "rating"] | None, typer.Option(help="By default, ranking.")]
 Seed = Annotated[int | None, typer.Option(help="Seeds the weights, the data order and dropout.")]

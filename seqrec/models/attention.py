@@ -40,6 +40,11 @@ def at(outputs: torch.Tensor | None, *grids: torch.Tensor) -> list[torch.Tensor]
     return [cells if outputs is None else cells.flatten(0, 1).index_select(0, outputs) for cells in grids]
 
 
+def picked(values: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
+    """`values[places]`, whose gradient is quicker to find this way."""
+    return values.index_select(0, places.flatten()).view(places.shape)
+
+
 def normal(*shape: int) -> torch.Tensor:
     return torch.empty(shape).normal_(std=INIT_STD)
 

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from seqrec.data.facts import Facts
 from seqrec.data.histories import SECOND
-from seqrec.models.attention import at, linear, normal
+from seqrec.models.attention import at, linear, normal, picked
 from seqrec.models.base import Model
 from seqrec.models.config import TimedConfig
 from seqrec.models.dropout import Dropout
@@ -73,7 +73,7 @@ class HSTUBlock(nn.Module):
         visible, distances, buckets = context
         gate, vqk = F.silu(self.uvqk(_normed(x))).tensor_split([x.shape[2]], 2)
         v, q, k = vqk.unflatten(2, (3, self.heads, -1)).permute(2, 0, 3, 1, 4)  # (R, H, W, D/H)
-        bias = _picked(self.by_distance, distances) + _picked(self.by_time, buckets)
+        bias = picked(self.by_distance, distances) + picked(self.by_time, buckets)
         weights = F.silu(q @ k.mT + bias[:, None]) * visible
         x, gate, attended = at(outputs, x, gate, (weights @ v).transpose(1, 2).flatten(2))
         return x + self.merge(self.dropout(gate * _normed(attended / self.max_len)))
@@ -81,7 +81,3 @@ class HSTUBlock(nn.Module):
 
 def _normed(x: torch.Tensor) -> torch.Tensor:
     return F.layer_norm(x, x.shape[-1:], eps=1e-6)
-
-
-def _picked(values: torch.Tensor, places: torch.Tensor) -> torch.Tensor:
-    return values.index_select(0, places.flatten()).view(places.shape)

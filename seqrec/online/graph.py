@@ -127,7 +127,7 @@ def write_graph(model: Exportable, fallback: torch.Tensor, path: Path) -> None:
         second=SECOND,
     )
     frame = ir.from_onnx_text(text)
-    _splice(frame.graph, _traced(Network(model, fallback).eval()))
+    _splice(frame.graph, _traced(Network(model, fallback).eval().requires_grad_(False)))
     passes.RemoveUnusedNodesPass()(frame)
     passes.NameFixPass()(frame)
     for unread in [value for value in frame.graph.inputs if not value.uses()]:

@@ -14,9 +14,11 @@ from seqrec.config import Config
 from seqrec.data import overlap
 from seqrec.data.dataset import Dataset
 from seqrec.errors import SeqrecError
+from seqrec.recipes import load_config
 from seqrec.runs.run import Run
+from seqrec.settings import flat
 from seqrec.storage import Location, PathLike
-from seqrec.training.folder import CONFIG, HELD_OUT_MODEL, MODEL, flat, stored_config
+from seqrec.training.folder import CONFIG, HELD_OUT_MODEL, MODEL, stored_config
 from seqrec.training.models import facts_of
 from seqrec.training.warm import WarmStart, check_fit
 
@@ -41,15 +43,22 @@ class Parent:
     def config_file(self) -> Location:
         return self.run.path / CONFIG
 
-    @staticmethod
-    def warmed(config: Config, settings: Mapping[str, Any]) -> Config:
+    def shaped(self, config: Config) -> Config:
+        """With this run's width and window, if they are left open: a longer log must not change them."""
+        return (
+            config.settled_as(load_config(self.config_file, {}), ["model.dim", "model.max_len"])
+            if config.adapt
+            else config
+        )
+
+    def warmed(self, config: Config, settings: Mapping[str, Any]) -> Config:
         """Without pretraining, which has been done, and less patient unless `settings` say otherwise."""
         if not config.learns:
             raise SeqrecError(f"{config.recipe} is not trained by gradients, so it takes no --from")
         train = config.train
         if "train.patience" not in flat(settings):
             train = train.model_copy(update={"patience": min(train.patience, PATIENCE)})
-        return config.model_copy(update={"pretrain": None, "train": train})
+        return self.shaped(config).model_copy(update={"pretrain": None, "train": train})
 
     @cached_property
     def last_times(self) -> dict[str, int]:

@@ -124,6 +124,7 @@ def _round(
     from seqrec.data.splits import NothingFresh
     from seqrec.pipeline.gate import judge
     from seqrec.pipeline.parent import Parent
+    from seqrec.training.adapting import adapted
     from seqrec.training.folder import DATASET, held, remove_partial
 
     publication.prune(rules.keep)  # the last round may have been stopped before it could
@@ -152,7 +153,7 @@ def _round(
                 dataset.copy_into(copy)
         dataset = Dataset.open(folder / DATASET)
         start = _start(parent, config, dataset) if rules.warm else None
-        config = start.warmed(config, plan.settings) if start else config
+        config = adapted(start.warmed(config, plan.settings) if start else config, dataset)
         candidate = train_run(config, dataset, own, plan.where, plan.own.refit, parent=start)
         first = {"outcome": "published", "reason": "it is the first", "gate": None}
         verdict = judge(parent.run, candidate, config, rules.gate) if parent else first
@@ -176,11 +177,13 @@ def _round(
 
 def _start(parent: "Parent | None", config: "Config", dataset: Dataset) -> "Parent | None":
     """The published run, if its weights fit."""
+    from seqrec.training.adapting import adapted
     from seqrec.training.needs import check_inputs
     from seqrec.training.warm import Incompatible
 
     if parent is None or not config.learns:
         return None
+    config = adapted(parent.shaped(config), dataset)
     check_inputs(config, dataset, remote=False)
     try:
         parent.check_fit(config, dataset)

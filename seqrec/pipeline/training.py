@@ -23,8 +23,6 @@ if TYPE_CHECKING:
     from seqrec.tuning.grid import Grid
     from seqrec.tuning.ledger import Trial
 
-DEFAULT_MODEL = "ufrec"
-
 logger = logging.getLogger("seqrec")
 
 
@@ -99,11 +97,15 @@ def changes(settings: Mapping[str, Any] | None, task: str | None, seed: int | No
     return {**(settings or {}), **given}
 
 
+def default_model(settings: Mapping[str, Any]) -> str:
+    return "s2pnm" if settings.get("task") == "rating" else "best"
+
+
 def config_of(model: PathLike | None, settings: Mapping[str, Any], parent: "Parent | None") -> "Config":
     from seqrec.recipes import load_config
 
     if parent is None:
-        return load_config(model or DEFAULT_MODEL, settings)
+        return load_config(model or default_model(settings), settings)
     own = {key: value for key, value in settings.items() if key.partition(".")[0] != "pretrain"}
     return parent.warmed(load_config(model or parent.config_file, own), settings)
 
@@ -112,7 +114,7 @@ def grid_of(grid: Any, model: PathLike | None, settings: Mapping[str, Any], sear
     """A built-in grid is for the recipe of its name, unless another is given."""
     from seqrec.tuning.grid import BUILT_IN, load_grid
 
-    usual = grid if isinstance(grid, str) and grid in BUILT_IN else DEFAULT_MODEL
+    usual = grid if isinstance(grid, str) and grid in BUILT_IN else default_model(settings)
     return load_grid(grid, model or usual, settings, search.seeds)
 
 
@@ -153,12 +155,13 @@ def train_run(
     from seqrec.data.overlap import scoring_from
     from seqrec.devices import default_device
     from seqrec.runtime import Runtime
+    from seqrec.training.adapting import adapted
     from seqrec.training.folder import SCORED_DATASET, is_finished, mark_finished, record_config
     from seqrec.training.job import TrainingJob
     from seqrec.training.journal import Archive
     from seqrec.training.needs import check_inputs
 
-    out = lease.folder
+    out, config = lease.folder, adapted(config, dataset)
     check_inputs(config, dataset, placement.on_ray)
     warm, scored_from = parent.start(config, dataset) if parent else (None, None)
     record_config(out, config, dataset, warm.record if warm else None)

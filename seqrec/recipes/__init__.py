@@ -8,6 +8,7 @@ from seqrec import storage
 from seqrec.config import Config
 from seqrec.errors import SeqrecError
 from seqrec.models.config import ModelConfig
+from seqrec.settings import flat
 from seqrec.yaml_text import parse_yaml
 
 FOLDER = Path(__file__).parent
@@ -35,7 +36,7 @@ def load_config(recipe: storage.PathLike, changes: Mapping[str, Any]) -> Config:
     for key, value in changes.items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        values = _merged(values, value)
+        values = _changed(values, value)
     for key in _shape(values):
         if key in _model(values):
             _model(values["pretrain"]).setdefault(key, _model(values)[key])
@@ -62,7 +63,15 @@ def _expanded(values: dict[str, Any], task: Any) -> dict[str, Any]:
         return own
     if base not in recipe_names():
         raise SeqrecError(f"a recipe cannot extend {base!r}: choose {', '.join(recipe_names())}")
-    return _merged(_expanded(_read(FOLDER / f"{base}.yaml"), task), own)
+    return _changed(_expanded(_read(FOLDER / f"{base}.yaml"), task), own)
+
+
+def _changed(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
+    """A setting that is given is no longer left to the data."""
+    if isinstance(base.get("adapt"), list):
+        given = flat(changes)
+        base = base | {"adapt": [key for key in base["adapt"] if str(key) not in given]}
+    return _merged(base, changes)
 
 
 def _model(stage: Any) -> dict[str, Any]:

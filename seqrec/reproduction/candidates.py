@@ -7,7 +7,7 @@ from seqrec.config import Config
 from seqrec.recipes import load_config
 from seqrec.registry import Task
 from seqrec.reproduction.studies import Row
-from seqrec.training.folder import flat
+from seqrec.settings import flat
 
 DEFAULT = "default"
 STRENGTHS = {

@@ -16,6 +16,7 @@ from seqrec.recipes import load_config
 from seqrec.reproduction.sources import Source
 from seqrec.storage import Location
 from seqrec.storage.lease import leased
+from seqrec.training.adapting import adapted
 from seqrec.training.folder import CONFIG, METRICS, names_in
 
 MARK = "reproduction.json"
@@ -90,7 +91,7 @@ class Store:
         return self.folder / "datasets" / source.key
 
     def slot(self, source: Source, dataset: Dataset, config: Config, seed: int) -> Slot:
-        config = config.model_copy(update={"seed": seed})
+        config = adapted(config, dataset).model_copy(update={"seed": seed})
         start, wanted = f"{config.recipe}-seed{seed}-", digest(config.model_dump())
         folder = self._folder_of(source, dataset)
         earlier = self._runs[folder]

@@ -10,7 +10,7 @@ import yaml
 from seqrec import recipes
 from seqrec.data.shards import Part
 from seqrec.registry import Task
-from seqrec.training.folder import flat
+from seqrec.settings import flat
 
 
 @dataclass(frozen=True)
@@ -95,8 +95,8 @@ def _ufrec() -> Iterator[Table]:
     at_20 = _columns("test", "all", *metrics[2:])
     best = [
         Row("best, ids only", "best", {"model.text": None}, quoted_as="UFRec"),
-        Row("best, with text", "best", quoted_as="UFRec", with_text=True),
-    ] * ("best" in recipes.recipe_names())
+        Row("best, with text", "best", {"model.text": "auto"}, quoted_as="UFRec", with_text=True),
+    ]
     baselines = {
         "GRU4Rec": "gru4rec",
         "Caser": "caser",

@@ -14,6 +14,7 @@ from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.errors import Diverged, SeqrecError
 from seqrec.serving.bundle import FILES
+from seqrec.settings import flat
 from seqrec.storage import Location
 from seqrec.storage.lease import Lease, LeaseLost, is_lease, leased
 from seqrec.version import __version__
@@ -60,7 +61,7 @@ def claimed(out: Location, config: Config | None) -> Iterator[Lease]:
     with held(out) as lease:
         before = names_in(out)
         if CONFIG in before and config is not None:
-            _check_same_config(out, config)
+            _check_same_config(out, stored_config(out), config)
         elif CONFIG in before and SWEEP not in before:
             raise SeqrecError(f"{out} holds a run without a sweep; choose another --out, or delete it")
         if _holds_other_files(out, before):
@@ -125,9 +126,11 @@ def record_config(
 ) -> None:
     """Write the resolved config, or check that the one there is this, for this dataset and warm start."""
     if (out / CONFIG).exists():
-        provenance = _check_same_config(out, config)
+        stored = stored_config(out)
+        provenance = stored["provenance"]
         if provenance.get("dataset_hash") != dataset.hash:
             raise SeqrecError(f"{out} holds a run on another dataset; choose another --out, or delete it")
+        _check_same_config(out, stored, config)
         earlier = provenance.get("from") or {}
         if earlier.get("checksum") != (parent or {}).get("checksum"):
             raise SeqrecError(
@@ -157,14 +160,6 @@ def check_same(out: Location, kind: str, stored: Mapping[str, Any], wanted: Mapp
             )
 
 
-def flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted keys."""
-    found = {}
-    for key, value in values.items():
-        found.update(flat(value, f"{prefix}{key}.") if isinstance(value, dict) else {f"{prefix}{key}": value})
-    return found
-
-
 def stored_config(out: Location) -> dict[str, Any]:
     content = parse_yaml((out / CONFIG).read_bytes(), str(out / CONFIG))
     if not isinstance(content, dict) or not isinstance(content.get("provenance"), dict):
@@ -172,9 +167,7 @@ def stored_config(out: Location) -> dict[str, Any]:
     return content
 
 
-def _check_same_config(out: Location, config: Config) -> dict[str, Any]:
-    """Returns the stored provenance."""
-    stored = stored_config(out)
-    provenance = stored.pop("provenance")
-    check_same(out, "run", Config.parse(stored).model_dump(), config.model_dump())
-    return provenance
+def _check_same_config(out: Location, stored: Mapping[str, Any], config: Config) -> None:
+    """What is still left to the data is compared once the dataset is there."""
+    earlier = Config.parse({key: value for key, value in stored.items() if key != "provenance"})
+    check_same(out, "run", earlier.model_dump(), config.settled_as(earlier, config.adapt).model_dump())

@@ -76,7 +76,7 @@ class Learner(nn.Module):
         ]
         large = stage.train.sampled(len(model.items))
         for table in tables:
-            table.sparse |= large and len(table) == len(model.items)
+            table.sparse |= stage.train.sparse(len(model.items)) and len(table) == len(model.items)
         self.sampler = (
             Sampler(facts.counts, stage.train.negatives) if large and stage.objectives.softmax else None
         )
@@ -87,7 +87,7 @@ class Learner(nn.Module):
             if weight.requires_grad and all(weight is not table for table in sparse)
         ]
         self.synchronised = runtime.wrap(self.network, sparse).__call__
-        self.dense_optimizer = DenseAdamW(dense, stage.train)
+        self.dense_optimizer = DenseAdamW(dense, stage.train, [table.weight for table in tables])
         self.sparse_optimizers = nn.ModuleList(SparseAdamW(table, stage.train, runtime) for table in sparse)
         self.average = Average(model, stage.train.average)
 

@@ -71,9 +71,7 @@ def fit(
     position = journal.restore(state)
     resumed_from_step = position.steps
 
-    validation = (
-        None if refit else Validation(averaged, learner.facts, dataset, train.validation_users, runtime)
-    )
+    validation = None if refit else Validation(averaged, learner.facts, dataset, train, runtime)
     dealer, last = learner.dealer(held_out_too=refit), refit_epochs or train.epochs
     numbers = range(len(position.epochs) + 1, last + 1)
     for epoch, epoch_batches in zip(numbers, epochs(learner, dealer, dataset, numbers), strict=True):

@@ -1,5 +1,7 @@
 """AdamW: fused for dense parameters, and row by row for tables of which a step touches few rows."""
 
+from collections.abc import Sequence
+
 import torch
 from torch import nn
 from torch.optim.adamw import adamw
@@ -14,25 +16,29 @@ class DenseAdamW(nn.Module):
     It calls torch's functional AdamW, as the `Optimizer` classes import the compiler, which takes seconds.
     """
 
-    def __init__(self, parameters: list[nn.Parameter], config: TrainConfig) -> None:
+    def __init__(
+        self, parameters: list[nn.Parameter], config: TrainConfig, tables: Sequence[nn.Parameter] = ()
+    ) -> None:
+        """Those that are `tables` move faster by `config.table_rate`, but decay no faster."""
         super().__init__()
         self.config = config
-        self.groups: dict[float, list[tuple[torch.Tensor, ...]]] = {}
+        self.groups: dict[tuple[float, float], list[tuple[torch.Tensor, ...]]] = {}
         for number, parameter in enumerate(parameters):
             state = torch.zeros_like(parameter), torch.zeros_like(parameter), parameter.new_zeros(())
             for name, tensor in zip(("mean", "square", "steps"), state, strict=True):
                 self.register_buffer(f"{name}{number}", tensor)
             decay = config.weight_decay if parameter.dim() > 1 else 0.0
-            self.groups.setdefault(decay, []).append((parameter, *state))
+            speed = config.table_rate if any(parameter is table for table in tables) else 1.0
+            self.groups.setdefault((decay, speed), []).append((parameter, *state))
 
     @torch.no_grad()
     def step(self, number: int, rate: float) -> None:
-        for decay, group in self.groups.items():
+        for (decay, speed), group in self.groups.items():
             parameters, means, squares, steps = map(list, zip(*group, strict=True))
             grads = [parameter.grad for parameter in parameters]
             adamw(
                 parameters, grads, means, squares, [], steps,
-                fused=True, amsgrad=False, maximize=False, lr=rate, weight_decay=decay,
+                fused=True, amsgrad=False, maximize=False, lr=rate * speed, weight_decay=decay / speed,
                 beta1=self.config.beta1, beta2=self.config.beta2, eps=self.config.epsilon,
             )  # fmt: skip
             for parameter in parameters:
@@ -73,7 +79,7 @@ class SparseAdamW(nn.Module):
         rows, grad = self.take_gradient()
         elapsed, beta = number - self.touched[rows], self.config.beta2
         square = self.square[rows] * beta**elapsed + (1 - beta) * grad.square().mean(1, keepdim=True)
-        move = -rate / ((square / (1 - beta**number)).sqrt() + self.config.epsilon)
+        move = -rate * self.config.table_rate / ((square / (1 - beta**number)).sqrt() + self.config.epsilon)
         kept = (1 - rate * self.config.weight_decay) ** elapsed
         self.table.index_copy_(0, rows, self.table.index_select(0, rows).mul_(kept).addcmul_(grad, move))
         self.square[rows], self.touched[rows] = square, number

@@ -55,9 +55,9 @@ class TrialJob:
         with guarded(runtime, self.archive, self.dataset):
             facts = facts_of(self.config, self.dataset)
             fitted = fit_stages(self.config, self.dataset, facts, runtime, self.archive, pause=pause)[-1]
-            position, users = fitted.position, self.config.train.validation_users
+            position, train = fitted.position, self.config.train
             scores = [epoch["validation"] for epoch in position.epochs] or [
-                Validation(fitted.model, facts, self.dataset, users, runtime).scores()  # it has no epochs
+                Validation(fitted.model, facts, self.dataset, train, runtime).scores()  # it has no epochs
             ]
         return Outcome(
             status="running" if fitted.paused else "finished",

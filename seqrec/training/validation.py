@@ -1,5 +1,6 @@
 """What early stopping looks at: NDCG@20, or the frozen RMSE."""
 
+from seqrec.config import TrainConfig
 from seqrec.data.dataset import Dataset
 from seqrec.data.facts import Facts
 from seqrec.evaluation.evaluator import evaluate, measure_of
@@ -10,12 +11,14 @@ from seqrec.serving.ranker import Ranker
 
 
 class Validation:
-    def __init__(self, model: Model, facts: Facts, dataset: Dataset, users: int, runtime: Runtime) -> None:
+    def __init__(
+        self, model: Model, facts: Facts, dataset: Dataset, train: TrainConfig, runtime: Runtime
+    ) -> None:
         self.ranker, self.runtime = Ranker(model, facts.counts, facts.features), runtime
         # Results under user-fraction are usually given without seen items, unless users repeat them.
-        both = dataset.manifest["split"]["name"] == "user-fraction"
+        both = train.watch == "served" or dataset.manifest["split"]["name"] == "user-fraction"
         self.measure = measure_of(self.ranker, dataset, scopes=("all", "unseen") if both else ("all",))
-        self.users = list(held_out(dataset, "validation", runtime, limit=users))
+        self.users = list(held_out(dataset, "validation", runtime, limit=train.validation_users))
         self.metric = "rmse" if model.scale else "ndcg@20"
 
     def scores(self) -> dict[str, float]:

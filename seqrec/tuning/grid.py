@@ -10,7 +10,7 @@ from typing import Any
 from seqrec import recipes, storage
 from seqrec.config import Config
 from seqrec.errors import SeqrecError
-from seqrec.training.folder import flat
+from seqrec.settings import flat
 from seqrec.yaml_text import parse_yaml
 
 BUILT_IN = {path.stem: path for path in sorted((recipes.FOLDER / "grids").glob("*.yaml"))}

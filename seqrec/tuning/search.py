@@ -14,6 +14,7 @@ from seqrec.errors import SeqrecError
 from seqrec.runs.sweep import TABLE
 from seqrec.storage import Location
 from seqrec.storage.lease import Lease
+from seqrec.training.adapting import adapted
 from seqrec.training.folder import CHECKPOINTS, check_same, names_in, remove_partial
 from seqrec.training.journal import Archive
 from seqrec.training.needs import check_inputs
@@ -98,7 +99,7 @@ class Search:
 
     def _problem_of(self, config: Config) -> str | None:
         try:
-            check_inputs(config, self.dataset)
+            check_inputs(adapted(config, self.dataset), self.dataset)
         except SeqrecError as error:
             return str(error)
         return None
@@ -115,7 +116,10 @@ class Search:
 
         def run(trials: list[Trial], halving: Halving | None) -> None:
             archives = {t.number: Archive(t.folder, self.lease, placement.checkpoint_seconds) for t in trials}
-            jobs = {t.number: TrialJob(t.config, self.dataset, archives[t.number]) for t in trials}
+            jobs = {
+                t.number: TrialJob(adapted(t.config, self.dataset), self.dataset, archives[t.number])
+                for t in trials
+            }
             if jobs:
                 run_trials(
                     Round(jobs, placement, halving, self.deadline, self.options.concurrent_trials), note

@@ -1,0 +1,17 @@
+# Our strongest ranker. It fits its settings to the data, and uses item text where there is any.
+model: {kind: relative, dim: 256, heads: 4, blocks: 1}
+objectives:
+  soft_labels: {}
+train: {learning_rate: 0.003, table_rate: 4, patience: 4, watch: served, negatives: 1024}
+adapt:
+  - model.text
+  - model.dim
+  - model.clock
+  - model.trend
+  - model.max_len
+  - model.dropout
+  - train.batch_targets
+  - train.weight_decay
+  - train.epsilon
+  - train.softmax
+  - train.updates

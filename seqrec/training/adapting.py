@@ -1,0 +1,78 @@
+"""The settings that a recipe leaves to the dataset, by naming them under `adapt`."""
+
+import logging
+import math
+from functools import cache
+from importlib.util import find_spec
+from typing import Any
+
+import numpy as np
+
+from seqrec.config import FULL_SOFTMAX_ITEMS, Config
+from seqrec.data.dataset import Dataset
+from seqrec.errors import SeqrecError
+from seqrec.settings import flat
+
+STEPS_PER_EPOCH = 48
+MEMORY_EPOCHS = 5
+"""Weight decay shrinks an untouched weight by a factor of e in so many epochs."""
+DIMS = (500, 64), (5_000, 128), (FULL_SOFTMAX_ITEMS, 256), (500_000, 128)
+"""The width for up to so many items. A very large catalogue is narrower again, for memory's sake."""
+SAMPLED_ITEMS = 4096
+
+logger = logging.getLogger("seqrec")
+
+
+def adapted(config: Config, dataset: Dataset) -> Config:
+    """The config with nothing left open. It follows from the dataset's sizes and columns alone."""
+    if not config.adapt:
+        return config
+    has = flat(config.model_dump())
+    chosen = {key: value for key, value in _choices(config, dataset).items() if key in has}
+    if unknown := set(config.adapt) - chosen.keys():
+        raise SeqrecError(f"{unknown.pop()} cannot be left to the data; `adapt` takes {', '.join(chosen)}")
+    return config.settled({key: chosen[key] for key in config.adapt})
+
+
+def _choices(config: Config, dataset: Dataset) -> dict[str, Any]:
+    manifest, items, train = dataset.manifest, dataset.trained_items, config.train
+    targets, by_time = max(dataset.targets(first_target=1), 1), manifest["split"]["name"] == "time"
+    batch = train.batch_targets
+    if "train.batch_targets" in config.adapt:
+        batch = _power_of_two(targets / STEPS_PER_EPOCH, 256, 4096)
+    steps = max(targets / batch, STEPS_PER_EPOCH / 2)
+    density = math.log(targets / max(items, 1))
+    return {
+        "model.text": _text(dataset) if "model.text" in config.adapt else None,
+        "model.dim": next((dim for most, dim in DIMS if items <= most), 64),
+        "model.clock": "time" if by_time else "position",
+        "model.trend": 1.0 if by_time else 0.5,
+        "model.max_len": 50 if targets < 50 * manifest["users"] else 100,
+        "model.dropout": round(float(np.interp(density, np.log([30, 300]), [0.6, 0.2])), 1),
+        "train.batch_targets": batch,
+        "train.weight_decay": float(f"{1 / (train.learning_rate * steps * MEMORY_EPOCHS):.2g}"),
+        "train.epsilon": float(f"{0.2 / batch:.1g}"),
+        "train.softmax": "sampled" if items > SAMPLED_ITEMS else "full",
+        "train.updates": "sparse" if items > FULL_SOFTMAX_ITEMS else "dense",
+    }
+
+
+def _power_of_two(value: float, least: int, most: int) -> int:
+    return 2 ** round(math.log2(min(max(value, least), most)))
+
+
+def _text(dataset: Dataset) -> str | None:
+    columns = set(dataset.item_columns)
+    if "vector" in columns:
+        return "auto"
+    if not columns & {"title", "text"}:
+        return None
+    if find_spec("sentence_transformers") is None:
+        _mention_the_extra()
+        return None
+    return "auto"
+
+
+@cache
+def _mention_the_extra() -> None:
+    logger.warning("The model can learn from the items' text too, after pip install 'seqrec[text]'")
