@@ -88,7 +88,8 @@ class Config(Stage):
 
     def settled(self, values: Mapping[str, Any]) -> Self:
         """With these values for some of the settings in `adapt`."""
-        content = self.model_dump() | {"adapt": [key for key in self.adapt if key not in values]}
+        content = self.model_dump()
+        content["adapt"] = [key for key in self.adapt if key not in values]
         for key, value in values.items():
             section, _, name = key.partition(".")
             content[section][name] = value
