@@ -1,5 +1,8 @@
 """The error that is the user's to fix."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 
 class SeqrecError(Exception):
     """A mistake in the input or the settings. The message names the cause and the fix."""
@@ -14,3 +17,14 @@ class Diverged(SeqrecError):
 
 class ClusterError(SeqrecError):
     """The cluster or the storage is at fault, so any other model would fail alike."""
+
+
+@contextmanager
+def extra(name: str) -> Iterator[None]:
+    """Put around the imports that need this extra."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise SeqrecError(
+            f"{error.name} is not installed; install the extra with: pip install 'seqrec[{name}]'"
+        ) from None

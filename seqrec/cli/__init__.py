@@ -13,7 +13,6 @@ from seqrec.errors import SeqrecError
 app = typer.Typer(
     help="Train sequential recommenders: a raw event log in, metrics and top-k lists out.",
     no_args_is_help=True,
-    add_completion=False,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
