@@ -31,15 +31,16 @@ def python(folder, *words, **environment):
 
 
 def test_the_documented_plug_in_trains_and_only_the_user_can_have_it_imported(tmp_path, monkeypatch):
-    (code,) = blocks("extending.md", "python")
+    code, exportable = blocks("extending.md", "python")
     assert len(code.splitlines()) < 40
-    (tmp_path / "mine.py").write_text(code)
+    (tmp_path / "mine.py").write_text(code.replace("return Mean(", "return ExportableMean(") + exportable)
     (tmp_path / "mine.yaml").write_text(blocks("extending.md", "yaml")[0])
     monkeypatch.setenv("SEQREC_PLUGINS", str(tmp_path / "mine.py"))
     log = as_log([[(user + t) % 20 for t in range(8)] for user in range(100)])
     settings = {"train.epochs": 15, "train.batch_targets": 64, "train.learning_rate": 0.03}
     run = seqrec.run(log, tmp_path / "run", model=f"{tmp_path}/mine.yaml+uf", settings=settings, refit=False)
     assert {"next_item", "short", "future_contrast"} <= set(run.metrics["epochs"][0]["terms"])
+    assert seqrec.export(run, tmp_path / "export").recommend(["i1", "i2"])["item_id"][0].as_py() == "i3"
 
     installed = tmp_path / "site/mine-1.dist-info"
     installed.mkdir(parents=True)
