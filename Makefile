@@ -22,7 +22,7 @@ demo: install
 	$(BIN)/seqrec run "$(DEMO_LOG)" --out "$(OUT)" --workers 2
 
 test: install
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup $(ARGS)
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: install
 	$(BIN)/ruff check .

@@ -149,14 +149,14 @@ def test_a_submitted_job_goes_from_s3_to_s3_through_a_kill(lost, cluster, projec
     cluster.have_nodes(2)
     s3_server.put(f"{s3}/logs/events.csv", shop_log.read_bytes())
     words = "run", "--job=jobs/ufrec.yaml", "--gpus-per-worker=0", "--cpus-per-worker=1", "--no-refit"
-    words += "--checkpoint-seconds=0.2", *set_options(SETTINGS)
+    words += tuple(set_options(SETTINGS))
     storage = [f"--runtime-env-json={json.dumps({'env_vars': {'SEQREC_STORAGE': s3}})}"]
     with cluster.submit(project, *words, f"--out={s3}/unbroken", options=storage) as job:
         job.says("epoch   1")
         uploaded = {path.name for path in cluster.folder.glob("session_latest/runtime_resources/*/*/*")}
         assert "seqrec" in uploaded and not uploaded & {".env", "runs", "data"}
         output = job.ends()
-    with cluster.submit(project, *words, options=storage) as job:
+    with cluster.submit(project, *words, "--checkpoint-seconds=0.2", options=storage) as job:
         job.says("epoch   1")
         if lost == "worker":
             cluster.train_workers()[0].kill()
@@ -183,7 +183,9 @@ def test_a_job_that_would_lose_its_output_fails(cluster, project, shop_log):
 
 @pytest.mark.ray
 def test_a_request_that_can_never_be_met_fails(cluster, shop, tmp_path):
-    with cluster.seqrec("train", shop.path, "--out", tmp_path / "run", "--gpus-per-worker=1") as command:
+    hasty = "from seqrec.distributed import waiting; waiting.STALL_SECONDS = 2; import seqrec.__main__"
+    words = "train", shop.path, f"--out={tmp_path}/run", "--gpus-per-worker=1", f"--address={cluster.address}"
+    with Command([sys.executable, "-c", hasty, *words], cluster.environment) as command:
         assert "can never hold" in command.ends(2)
     assert not (tmp_path / "run").exists()
 
