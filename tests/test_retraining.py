@@ -2,21 +2,24 @@
 
 import json
 import shutil
-import subprocess
-import sys
+from datetime import datetime
 from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
 import pyarrow.csv
 import pytest
+from typer.testing import CliRunner
 
 import seqrec
-from seqrec import SeqrecError, storage
+from seqrec import SeqrecError, cli, storage
+from seqrec.data import item_text
 from seqrec.pipeline import gate
+from seqrec.pipeline.parent import Parent
 from seqrec.pipeline.publication import Publication
 from seqrec.recipes import load_config
 from seqrec.storage.lease import leased
+from seqrec.training.adapting import adapted
 from seqrec.training.journal import Journal
 from tests.helpers import QUICK, as_log, quick
 
@@ -36,7 +39,7 @@ def log(shop_log):
 @pytest.fixture(scope="module")
 def two_weeks(log, tmp_path_factory):
     folder = tmp_path_factory.mktemp("weeks") / "published"
-    return folder, [seqrec.retrain(log(percent), folder, **OPTIONS) for percent in (55, 70)]
+    return folder, [seqrec.retrain(log(percent), folder, keep=52, **OPTIONS) for percent in (55, 70)]
 
 
 @pytest.fixture
@@ -76,9 +79,8 @@ def test_a_damaged_model_is_rejected_with_status_3(place, log, tmp_path):
     pyarrow.csv.write_csv(log(85), tmp_path / "log.csv")
     job = {"command": "retrain", "log": str(tmp_path / "log.csv"), "out": str(place), **DAMAGING}
     (tmp_path / "job.yaml").write_text(json.dumps(job))
-    command = [sys.executable, "-m", "seqrec", "run", "--job", tmp_path / "job.yaml"]
-    done = subprocess.run(command, capture_output=True, text=True, check=False)
-    assert (done.returncode, served(place)) == (3, 2), done.stderr
+    done = CliRunner().invoke(cli.app, ["run", "--job", str(tmp_path / "job.yaml")])
+    assert (done.exit_code, served(place)) == (3, 2), done.exception
     assert "is clearly worse" in done.stdout
     before = files(place)
     assert seqrec.retrain(job=tmp_path / "job.yaml").outcome == "rejected"
@@ -91,6 +93,11 @@ def test_the_rules_of_the_gate(place, monkeypatch):
     new.bundle.ranker.model.items.weight.data.normal_()
     verdict = gate.judge(old, new, config, "better")
     assert verdict["outcome"] == "rejected" and "its refit" in verdict["reason"]
+
+    keeping, dropping = (gate.judge(old, new, config, "better", seen)["gate"] for seen in ("keep", "drop"))
+    assert [keeping["candidate"], dropping["candidate"]] == pytest.approx(
+        [new.metrics["test"][scope]["ndcg@10"] for scope in ("all", "unseen")]
+    )
 
     scores = gate._per_user(old.bundle, new.dataset, "ndcg@10")
     for change, rule, outcome in [
@@ -119,6 +126,79 @@ def test_repeating_a_round_changes_nothing_even_after_a_roll_back(place, log):
         seqrec.rollback(place, 7)
     seqrec.rollback(place, 2)
     assert served(place) == 2
+
+
+def test_the_way_back_skips_what_was_rolled_back_and_is_never_pruned(tmp_path):
+    def publish(number):
+        name, publication = f"{number:04d}-{0:08d}", Publication.open(tmp_path)
+        storage.write_manifest(publication.path(name), "run", {})
+        record = {"version": name, "outcome": "published", "against": publication.current}
+        return publication.write(name, record)
+
+    for number in (1, 2, 3):
+        publication = publish(number)
+    publication.write(publication.named("1"))
+    assert publish(4).earlier().startswith("0001")
+    publish(5).prune(3)
+    assert versions(tmp_path) == [1, 3, 4, 5]
+
+
+def test_a_round_by_hand_keeps_as_many_versions_as_the_last(place, log, monkeypatch):
+    monkeypatch.setattr(Publication, "prune", prune := Mock())
+    seqrec.retrain(log(55), place, **OPTIONS)
+    prune.assert_called_once_with(52)
+
+
+def test_neither_a_wrong_clock_nor_a_failed_index_stops_the_rounds(place, log, caplog):
+    storage.overwrite(seqrec.load(place).model_folder / "index/manifest.json", b"{}")
+    stray = pyarrow.Table.from_pylist([log(1).to_pylist()[0] | {"time": datetime(2099, 1, 1)}], log(1).schema)
+    result = seqrec.retrain(pyarrow.concat_tables([log(85), stray]), place, **OPTIONS)
+    assert result.outcome == "published" and "the new one has no index" in caplog.text
+    assert Parent(seqrec.load(place)).fresh_from.year == 2024
+
+
+def test_a_log_of_the_last_week_alone_is_refused(place, log):
+    with pytest.raises(SeqrecError, match="give the whole log"):
+        seqrec.retrain(log(85)[len(log(70)) :], place, **OPTIONS)
+    assert versions(place) == [1, 2]
+
+
+def test_best_stays_warm_as_its_settings_adapt_and_takes_up_text(tmp_path, monkeypatch):
+    time = np.arange(3800)
+    step, user = np.divmod(time, 40)
+    events = pyarrow.table({"user": user, "item": (user + step) % 20 + step // 20 * 2, "time": time})
+    titles = pyarrow.table({"item": range(37), "title": [f"title {item}" for item in range(37)]})
+    encoded = []
+
+    def encode(texts, source):
+        encoded.append(texts)
+        return np.stack([np.random.default_rng(int(text[6:] or 99)).random(4, np.float32) for text in texts])
+
+    def week(end, **options):
+        settings = {"model.dim": 16, "model.inner": 16, "train.epochs": 1}
+        result = seqrec.retrain(events[:end], tmp_path, settings=settings, report=False, **options)
+        seqrec.rollback(tmp_path, result.candidate.name)  # whatever the gate said
+        run = seqrec.load(tmp_path)
+        assert (run.path / "recommendations.parquet").exists()
+        return run, load_config(run.path / "config.yaml", {})
+
+    monkeypatch.setattr("seqrec.data.item_text._encoded", encode)
+    monkeypatch.setattr("seqrec.training.adapting.find_spec", Mock())
+    (_, small), (grown, large) = week(1000), week(3120)
+    assert grown.metrics["from"] and large.model.dropout < small.model.dropout
+    assert (
+        large.model.max_len
+        == small.model.max_len
+        < adapted(load_config("best", {}), grown.dataset).model.max_len
+    )
+    assert week(3460, items=titles[:35])[0].metrics["from"] is None
+    last, _ = week(3800, items=titles)
+    assert last.metrics["from"] and encoded[1:] == [["title 35", "title 36"]]
+    assert "36" in last.recommend(["1"], k=40, seen="keep")["item_id"].to_pylist()
+    stored = item_text.text_vectors(last.dataset, "auto", 35)
+    shutil.rmtree(last.dataset.path / "text")
+    item_text.encode_once(last.dataset, "auto")
+    assert (item_text.text_vectors(last.dataset, "auto", 35) == stored).all()
 
 
 def test_a_round_stopped_at_any_step_leaves_the_old_model_and_resumes(place, log, monkeypatch):
@@ -170,7 +250,7 @@ def test_for_ratings_a_lower_error_is_better(tmp_path):
 
 
 def test_mistakes_lose_nothing(place, log, tmp_path):
-    with pytest.raises(SeqrecError, match="needs a time column"):
+    with pytest.raises(SeqrecError, match="a round needs a time column"):
         seqrec.retrain(as_log([[1, 2, 3]] * 9), tmp_path / "new")
     assert not (tmp_path / "new").exists()
     with pytest.raises(SeqrecError, match="holds a run, not a publication"):
@@ -181,12 +261,12 @@ def test_mistakes_lose_nothing(place, log, tmp_path):
     assert versions(place) == [1, 2]
 
 
-@pytest.mark.ray
-def test_a_round_on_ray_in_s3_is_that_of_one_process(two_weeks, log, s3):
+@pytest.mark.parametrize("workers", [1, pytest.param(2, marks=[pytest.mark.ray, pytest.mark.slow])])
+def test_a_round_in_s3_is_that_on_a_disk(two_weeks, log, s3, workers):
     seqrec.retrain(log(55), f"{s3}/shop", **OPTIONS)
-    result = seqrec.retrain(log(70), f"{s3}/shop", workers=2, **OPTIONS)
+    result = seqrec.retrain(log(70), f"{s3}/shop", **OPTIONS, **({"workers": workers} if workers > 1 else {}))
     run = seqrec.load(f"{s3}/shop")
-    assert (run.path, run.metrics["workers"]) == (result.served, 2)
+    assert (run.path, run.metrics["workers"]) == (result.served, workers)
     assert result.gate == pytest.approx(two_weeks[1][1].gate, abs=0.01)
     assert seqrec.rollback(f"{s3}/shop").path == storage.current(storage.resolve(f"{s3}/shop")) != run.path
 

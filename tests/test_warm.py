@@ -185,6 +185,10 @@ def test_a_warm_start_keeps_what_was_learned_and_says_where_from(weeks, tmp_path
     assert warm.metrics["protocol"] == fresh.metrics["protocol"]
     assert 2 * warm.metrics["epochs"][0]["targets"] < fresh.metrics["epochs"][0]["targets"]
 
+    until = warm.metrics["from"]["last_times"]["training"]
+    expected = Dealer(12, 3, 256, 4, learned_until=until, replay=0.1).targets(dataset)
+    assert warm.metrics["epochs"][0]["targets"] == pytest.approx(expected, rel=0.1)
+
     again = {"model": warm.path / "config.yaml"}
     for other in (fresh, None):
         with pytest.raises(SeqrecError, match=f"started from {old.path}, which is not this --from"):

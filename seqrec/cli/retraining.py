@@ -26,7 +26,9 @@ def retrain(
         Literal["better", "significant"] | None,
         typer.Option(help="Publish on a higher mean (default), or only on a significant gain."),
     ] = None,
-    keep: Annotated[int | None, typer.Option(help="Published versions to keep. By default 5.")] = None,
+    keep: Annotated[
+        int | None, typer.Option(help="Published versions to keep. By default as last time, or 5.")
+    ] = None,
     **options: Any,
 ) -> None:
     """Train on a log that has grown, and publish the model if it is better. Exit status 3: clearly worse."""
@@ -40,5 +42,5 @@ def rollback(
     published: Annotated[str, typer.Argument(metavar="FOLDER", help="The --out of `retrain`.")],
     to: Annotated[str | None, typer.Option(metavar="VERSION", help="Its number or name.")] = None,
 ) -> None:
-    """Serve the version that was published before the current one, or any other that is kept."""
+    """Serve the version that the current one replaced, or any other that is kept."""
     console.messages.print(console.printable(f"Serving {seqrec.rollback(published, to).path}"))

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from seqrec.data.dataset import Dataset
 from seqrec.data.histories import Histories, offsets_of, ranges
 from seqrec.data.shards import Arrays, read_training
 from seqrec.data.windows import Windows
@@ -58,6 +59,17 @@ class Dealer:
 
     def __call__(self, pool: Pool) -> Arrays:
         return self.deal(read_training(pool.shards, self.held_out_too), np.random.default_rng(pool.seed))
+
+    def targets(self, dataset: Dataset) -> int:
+        """Of an epoch. For a warm start, about so many."""
+        total = dataset.targets(self.first_target, self.held_out_too)
+        if self.learned_until is None:
+            return total
+        new = 0
+        for shard in dataset.shards:
+            part = read_training([shard], self.held_out_too)
+            new += int((part.times[ranges(0, part.lengths) >= self.first_target] > self.learned_until).sum())
+        return min(total, new + round(max(new, self.replay * (total - new))))
 
     def deal(self, histories: Histories, rng: np.random.Generator) -> Arrays:
         spans = self._spans(histories.lengths)

@@ -17,12 +17,16 @@ from seqrec.storage import Location
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
 OWN_VECTORS = "vectors"
 FOLDER = "text"
+COLUMNS = ("title", "text")
 
 logger = logging.getLogger("seqrec")
 
 
-def encode_once(dataset: Dataset, source: str) -> None:
-    """Have `text_vectors` find those of `source`: "auto", "vectors", or a model's name or folder."""
+def encode_once(dataset: Dataset, source: str, earlier: Dataset | None = None) -> None:
+    """Have `text_vectors` find those of `source`: "auto", "vectors", or a model's name or folder.
+
+    A text that the same model has encoded for the `earlier` dataset is not encoded again.
+    """
     source, columns = _resolved(dataset, source), dataset.item_columns
     if source == OWN_VECTORS:
         if "vector" not in columns:
@@ -30,23 +34,26 @@ def encode_once(dataset: Dataset, source: str) -> None:
                 "model.text=vectors needs a vector for each item; prepare the log with --items FILE"
             )
         return
-    if not (present := [name for name in ("title", "text") if name in columns]):
+    if not set(COLUMNS) & set(columns):
         raise SeqrecError(
             "this model needs item text, and the dataset has none; "
             "prepare the log with --items FILE, a table of titles, descriptions or vectors"
         )
     cache, version = _cache(dataset, source), _version(source)
-    if cache.exists() and (stored := _stored_version(cache)) is not None:
+    if (stored := _stored_version(cache)) is not None:
         if version in ("", stored):
             return
         raise SeqrecError(  # an unfinished run would go on with other vectors
             f"the text model {source} has changed since it encoded this dataset; "
             f"give its folder another name, or delete {cache}"
         )
-    cells = (dataset.item_column(name, untouched=True).to_pylist() for name in present)
-    texts = [_joined(*parts) for parts in zip(*cells, strict=True)]
-    logger.info(f"Encoding the text of {len(texts):,} items with {source}, once for this dataset")
-    vectors = _encoded(texts, source)
+    texts, known = _texts(dataset), {}
+    if earlier and _stored_version(_cache(earlier, source)) == version:
+        known = dict(zip(_texts(earlier), _stored(earlier, source), strict=True))
+    if new := [text for text in dict.fromkeys(texts) if text not in known]:
+        logger.info(f"Encoding {len(new):,} item texts with {source}, once for this dataset")
+        known |= zip(new, _encoded(new, source), strict=True)
+    vectors = np.stack([known[text] for text in texts])
     vectors[[not text for text in texts]] = np.nan
     with storage.staged(cache) as scratch:
         scratch.write_bytes(save({"vectors": vectors}, {"source": source, "version": version}))
@@ -107,6 +114,9 @@ def _version(source: str) -> str:
 
 
 def _stored_version(cache: Location) -> str | None:
+    """None if the file is absent or damaged."""
+    if not cache.exists():
+        return None
     try:
         with storage.local_copy(cache) as file, safe_open(file, "np") as stored:
             return (stored.metadata() or {}).get("version")
@@ -114,8 +124,10 @@ def _stored_version(cache: Location) -> str | None:
         return None
 
 
-def _joined(*parts: str | None) -> str:
-    return ". ".join(dict.fromkeys(filter(None, parts)))
+def _texts(dataset: Dataset) -> list[str]:
+    present = (name for name in COLUMNS if name in dataset.item_columns)
+    cells = (dataset.item_column(name, untouched=True).to_pylist() for name in present)
+    return [". ".join(dict.fromkeys(filter(None, parts))) for parts in zip(*cells, strict=True)]
 
 
 def _encoded(texts: list[str], source: str) -> np.ndarray:

@@ -24,7 +24,7 @@ from seqrec.data.log_options import PrepareOptions
 from seqrec.data.partitions import Partitions
 from seqrec.data.sequences import Sequences
 from seqrec.data.source import Log, Source, open_source
-from seqrec.data.splits import Split, choose_split, fresh_split
+from seqrec.data.splits import Split, Untimed, choose_split, fresh_split
 from seqrec.data.workspace import Workspace, open_workspace
 from seqrec.data.writing import write_files
 from seqrec.errors import SeqrecError
@@ -82,7 +82,7 @@ def _check_options(options: PrepareOptions, source: Source) -> None:
     timed = {"--split time": options.split == "time", "--since": options.since, "--until": options.until}
     timed["--fresh-from"] = options.fresh_from
     for option in (option for option, given in timed.items() if given and "time" not in source.columns):
-        raise SeqrecError(f"{option} needs a time column; name it with --time, or leave out {option}")
+        raise Untimed(option)
     if options.fresh_from and options.split not in (None, "time"):
         raise SeqrecError("fresh events are split by time; leave out --split")
     if options.event and not options.keep_events:

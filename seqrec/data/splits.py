@@ -21,6 +21,11 @@ Each = Callable[[Callable[[Sequences], Any]], Iterator[Any]]
 """A step's result for each partition of the events that are to be split."""
 
 
+class Untimed(SeqrecError):
+    def __str__(self) -> str:
+        return f"{self.args[0]} needs a time column; name it with --time, or leave out {self.args[0]}"
+
+
 class NothingFresh(SeqrecError):
     def __str__(self) -> str:
         return (

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
@@ -13,6 +14,7 @@ from seqrec import storage
 from seqrec.config import Config
 from seqrec.data import overlap
 from seqrec.data.dataset import Dataset
+from seqrec.data.item_text import encode_once
 from seqrec.errors import SeqrecError
 from seqrec.recipes import load_config
 from seqrec.runs.run import Run
@@ -82,6 +84,12 @@ class Parent:
         """From when on the served model has seen nothing."""
         return datetime(1970, 1, 1, tzinfo=UTC) + timedelta(microseconds=self.last_times[MODEL] + 1)
 
+    def lend_text(self, config: Config, dataset: Dataset) -> None:
+        """Encode only the item text that this run's dataset lacks."""
+        if config.model.text is not None:
+            with suppress(SeqrecError):  # that may be gone; any other fault shows when all text is encoded
+                encode_once(dataset, config.model.text, self.run.dataset)
+
     def check_fit(self, config: Config, dataset: Dataset) -> None:
         check_fit(self.run.bundle, config, facts_of(config, dataset))
 
@@ -91,9 +99,9 @@ class Parent:
         The served model is taken if it has seen none, and otherwise the one from before the refit.
         """
         self.check_fit(config, dataset)
-        first, scored_from = MODEL, self._first_unseen(MODEL, dataset)
+        first, scored_from = MODEL, self.first_unseen(MODEL, dataset)
         if scored_from is not None and self.refitted:
-            first, scored_from = HELD_OUT_MODEL, self._first_unseen(HELD_OUT_MODEL, dataset)
+            first, scored_from = HELD_OUT_MODEL, self.first_unseen(HELD_OUT_MODEL, dataset)
             logger.info(
                 f"The model that {self.run.path} serves was refitted on events that are held out here, "
                 "so the metrics are those of a start from its model before the refit"
@@ -108,7 +116,7 @@ class Parent:
         }
         return WarmStart(self.run.path / first, self.run.path / MODEL, record), scored_from
 
-    def _first_unseen(self, name: str, dataset: Dataset) -> np.ndarray | None:
+    def first_unseen(self, name: str, dataset: Dataset) -> np.ndarray | None:
         """None if that model has seen no held-out event."""
         cut, last = dataset.manifest["split"].get("validation_from"), self.last_times.get(name)
         if cut is None or last is None:

@@ -55,7 +55,7 @@ class Publication:
 
     def write(self, current: str | None, *records: dict[str, Any]) -> Self:
         """Serve `current` and add the records, unless the manifest has changed since it was read."""
-        with leased(self.folder) as lease:
+        with leased(self.folder, wait=True) as lease:
             if self.open(self.folder) != self or not is_finished(self.path(current or "")):
                 raise SeqrecError(f"what is published in {self.folder} has changed meanwhile; try again")
             rounds = [*self.rounds, *records]
@@ -66,20 +66,22 @@ class Publication:
         return type(self)(self.folder, current, rounds)
 
     def prune(self, keep: int) -> None:
-        """Leave the current version, the last `keep` that were published, and the last round's two."""
+        """Leave the last `keep` that were published, as many on the way back, and the last round's two."""
         if not self.rounds:
             return
-        kept = {self.rounds[-1]["version"], self.rounds[-1]["against"], *self._published()[-keep:]}
-        old = {record["version"] for record in self.rounds} - kept - {self.current}
+        last = self.rounds[-1]
+        published = [record["version"] for record in self.rounds if record["outcome"] == "published"]
+        kept = {*published[-keep:], *self._way_back()[:keep], last["version"], last["against"]}
+        old = {record["version"] for record in self.rounds} - kept
         for name in old & names_in(self.folder / VERSIONS):
-            with leased(self.folder):  # a roll-back may have chosen it meanwhile
+            with leased(self.folder, wait=True):  # a roll-back may have chosen it meanwhile
                 if storage.current(self.folder) != self.path(name):
                     self._remove(name)
 
     def earlier(self) -> str:
-        """The last version that was published before the current one, and is still there."""
-        for name in reversed(self._published()):
-            if _number(name) < _number(self.current or "") and is_finished(self.path(name)):
+        """The first version on the way back that is still there."""
+        for name in self._way_back()[1:]:
+            if is_finished(self.path(name)):
                 return name
         raise SeqrecError(f"{self.folder} holds no version that was published before {self.current}")
 
@@ -91,8 +93,19 @@ class Publication:
                 return name
         raise SeqrecError(f"{self.folder} holds no version {version!r}; choose {', '.join(there)}")
 
-    def _published(self) -> list[str]:
-        return [record["version"] for record in self.rounds if record["outcome"] == "published"]
+    def record(self, version: str) -> dict[str, Any]:
+        for record in self.rounds:
+            if record["version"] == version:
+                return record
+        raise SeqrecError(f"{self.folder / storage.MANIFEST} has no round of {version}; restore it")
+
+    def _way_back(self) -> list[str]:
+        """The current version, the one that it replaced, and so on: never one that was rolled back."""
+        names = [self.current or ""]
+        for record in reversed(self.rounds):
+            if record["version"] == names[-1] and record["against"]:
+                names.append(record["against"])
+        return names
 
     def _remove(self, version: str) -> None:
         storage.remove(self.path(version) / storage.MANIFEST)  # first, so that a rest is not taken for whole

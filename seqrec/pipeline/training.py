@@ -162,6 +162,8 @@ def train_run(
     from seqrec.training.needs import check_inputs
 
     out, config = lease.folder, adapted(config, dataset)
+    if parent:
+        parent.lend_text(config, dataset)
     check_inputs(config, dataset, placement.on_ray)
     warm, scored_from = parent.start(config, dataset) if parent else (None, None)
     record_config(out, config, dataset, warm.record if warm else None)

@@ -60,11 +60,10 @@ class Plan:
     def settings(self) -> dict[str, Any]:
         return changes(self.own.settings, self.own.task, self.own.seed)
 
-    def finish(self, finished: "Run", lists: bool = True) -> None:
+    def finish(self, finished: "Run") -> None:
         """Write what goes with a trained model."""
-        if lists:
-            file = finished.path / "recommendations.parquet"
-            write_all_lists(finished, file, self.where, k=self.lists.k, seen=self.lists.seen)
+        file = finished.path / "recommendations.parquet"
+        write_all_lists(finished, file, self.where, k=self.lists.k, seen=self.lists.seen)
         if self.own.report:
             report_once(finished.path)
 

@@ -38,18 +38,24 @@ def is_finished(out: Location) -> bool:
 
 @contextmanager
 def held(out: Location) -> Iterator[Lease]:
-    """Be the only writer of a folder. One that was not there before, and is left empty, is removed."""
+    """Be the only writer of a folder."""
     storage.check_access(out, write=True)
     if out.is_file():
         raise SeqrecError(f"{out} is a file; give --out a new or empty folder")
-    existed = out.exists()
+    with removed_if_unused(out), leased(out) as lease:
+        yield lease
+
+
+@contextmanager
+def removed_if_unused(folder: Location) -> Iterator[None]:
+    """Remove a folder that was not there before, and is left empty."""
+    existed = folder.exists()
     try:
-        with leased(out) as lease:
-            yield lease
+        yield
     finally:
         with suppress(OSError):
-            if not existed and isinstance(out, Path):
-                out.rmdir()
+            if not existed and isinstance(folder, Path):
+                folder.rmdir()
 
 
 @contextmanager

@@ -73,7 +73,7 @@ def fit(
 
     validation = None if refit else Validation(averaged, learner.facts, dataset, train, runtime)
     dealer, last = learner.dealer(held_out_too=refit), refit_epochs or train.epochs
-    numbers = range(len(position.epochs) + 1, last + 1)
+    numbers, total = range(len(position.epochs) + 1, last + 1), dealer.targets(dataset)
     for epoch, epoch_batches in zip(numbers, epochs(learner, dealer, dataset, numbers), strict=True):
         if epoch - 1 - position.best_epoch >= train.patience:
             break
@@ -84,7 +84,6 @@ def fit(
             learner.begin_epoch(epoch, dataset, held_out_too=refit)
         else:
             journal.restore_random_state()
-        total = dataset.targets(dealer.first_target, refit)
         try:
             record = train_epoch(
                 learner, epoch_batches, position, total, lambda: journal.save_if_due(state, position)

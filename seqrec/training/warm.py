@@ -99,8 +99,9 @@ class Transfer:
         items = np.where(old.ranker.counts[items] > 0, items, UNKNOWN)
         if (items == UNKNOWN).all():
             raise SeqrecError(
-                f"the --from run knows none of this dataset's items (its ids look like "
-                f"{old.item_ids[0].as_py()!r}); check the item column, or train without --from"
+                f"the earlier model knows none of this dataset's items (its ids look like "
+                f"{old.item_ids[0].as_py()!r}); check the item column, or train without --from, "
+                "or retrain with --no-warm"
             )
         self.sources: dict[Owner, np.ndarray] = {"item": items}
         """For each row of the new model, that of the old, or `UNKNOWN`."""
