@@ -1,9 +1,7 @@
 """A prepared dataset on disk. docs/formats.md describes its files."""
 
 import shutil
-from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -20,18 +18,8 @@ from seqrec.storage import Location
 UNTOUCHED = "untouched-items.parquet"
 
 
-@dataclass(frozen=True)
-class Dataset:
-    path: Location
-    manifest: dict[str, Any] = field(repr=False)
-
-    @classmethod
-    def open(cls, path: storage.PathLike) -> Self:
-        folder = storage.resolve(path)
-        return cls(folder, storage.read_manifest(folder, "dataset"))
-
-    def __fspath__(self) -> str:
-        return str(self.path)
+class Dataset(storage.Stored):
+    kind = "dataset"
 
     @property
     def hash(self) -> str:

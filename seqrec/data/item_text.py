@@ -11,7 +11,7 @@ from safetensors.numpy import load_file, save
 
 from seqrec import storage
 from seqrec.data.dataset import Dataset
-from seqrec.errors import SeqrecError
+from seqrec.errors import SeqrecError, extra
 from seqrec.storage import Location
 
 DEFAULT_ENCODER = "sentence-transformers/all-MiniLM-L6-v2"
@@ -131,12 +131,8 @@ def _texts(dataset: Dataset) -> list[str]:
 
 
 def _encoded(texts: list[str], source: str) -> np.ndarray:
-    try:
+    with extra("text"):
         from sentence_transformers import SentenceTransformer
-    except ImportError:
-        raise SeqrecError(
-            "encoding item text needs sentence-transformers: pip install 'seqrec[text]'"
-        ) from None
     try:
         encoder = SentenceTransformer(source, trust_remote_code=False, model_kwargs={"weights_only": True})
     except (OSError, ValueError) as error:

@@ -11,7 +11,7 @@ from seqrec.storage.locations import (
     remove,
     resolve,
 )
-from seqrec.storage.manifests import current, read_json, read_manifest, write_json, write_manifest
+from seqrec.storage.manifests import Stored, current, read_json, read_manifest, write_json, write_manifest
 from seqrec.storage.s3 import S3Path
 from seqrec.storage.staging import MANIFEST, is_partial, is_vacant, staged
 
@@ -20,6 +20,7 @@ __all__ = [
     "Location",
     "PathLike",
     "S3Path",
+    "Stored",
     "check_access",
     "current",
     "is_partial",

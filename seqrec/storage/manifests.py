@@ -3,15 +3,33 @@
 import json
 import re
 from collections.abc import Mapping
-from typing import Any
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Self
 
 from seqrec.errors import SeqrecError
-from seqrec.storage.locations import Location, check_access
+from seqrec.storage.locations import Location, PathLike, check_access, resolve
 from seqrec.storage.staging import MANIFEST, staged
 
 FORMAT_VERSION = 1
 PUBLICATION = "publication"
 """The kind of folder whose manifest names one of the runs inside it as `current`."""
+
+
+@dataclass(frozen=True)
+class Stored:
+    """A finished folder. It can be given wherever a path is."""
+
+    kind: ClassVar[str]
+    path: Location
+    manifest: dict[str, Any] = field(repr=False)
+
+    @classmethod
+    def open(cls, path: PathLike) -> Self:
+        folder = resolve(path)
+        return cls(folder, read_manifest(folder, cls.kind))
+
+    def __fspath__(self) -> str:
+        return str(self.path)
 
 
 def write_json(path: Location, content: Any) -> None:
