@@ -60,7 +60,7 @@ def test_the_trend_is_in_the_scores_but_not_in_training():
     model.prime(lambda: iter([histories]))
     states, items = torch.zeros(1, 16), np.arange(30)[None]
     trained, served = (model.train(mode).score_sets(states, items)[0].detach() for mode in (True, False))
-    np.testing.assert_allclose(trained - trained[0], 0.7 * np.log(counts / counts[0]), atol=1e-5)
+    np.testing.assert_allclose(trained - trained[0], 0.85 * np.log(counts / counts[0]), atol=1e-5)
     np.testing.assert_allclose(served - trained, 2 * trends_of(histories, "position"), atol=1e-5)
 
 

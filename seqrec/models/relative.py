@@ -29,7 +29,7 @@ class RelativeConfig(BlocksConfig):
     kind: Literal["relative"] = "relative"
     correction: NonNegativeFloat = 0.5
     """The scale of what is added to an item's vector where it is read."""
-    popularity: NonNegativeFloat = 0.7
+    popularity: NonNegativeFloat = 0.85
     """The weight of the log of an item's training events in its score."""
     trend: NonNegativeFloat = 0.5
     """The weight of an item's trend in its score."""

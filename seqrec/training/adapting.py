@@ -14,7 +14,7 @@ from seqrec.errors import SeqrecError
 from seqrec.settings import flat
 
 STEPS_PER_EPOCH = 48
-MEMORY_EPOCHS = 5
+MEMORY_EPOCHS = 3
 """Weight decay shrinks an untouched weight by a factor of e in so many epochs."""
 DIMS = (500, 64), (5_000, 128), (FULL_SOFTMAX_ITEMS, 256), (500_000, 128)
 """The width for up to so many items. A very large catalogue is narrower again, for memory's sake."""
