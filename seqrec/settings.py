@@ -1,11 +1,20 @@
 """The base of every group of settings."""
 
 from collections.abc import Mapping
-from typing import Any, Self
+from typing import Annotated, Any, Self
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
 
 from seqrec.errors import SeqrecError
+
+
+def listed(given: Any) -> list[str]:
+    """A value or a list, in which a text may hold several with commas between them. Each counts once."""
+    values = given if isinstance(given, list | tuple | range | set) else [] if given is None else [given]
+    return list(dict.fromkeys(part.strip().lower() for value in values for part in str(value).split(",")))
+
+
+Names = Annotated[list[str], BeforeValidator(listed)]
 
 
 class Settings(BaseModel):

@@ -103,17 +103,37 @@ def test_a_lower_error_is_better(rated_run, tmp_path):
         assert row["low"] < row["difference"] < row["high"] < 0
 
 
-def test_other_data_is_refused_unless_both_are_scored_on_one_dataset(runs, shop_log, rated_run, tmp_path):
+def test_other_data_and_another_task_are_refused(runs, shop_log, rated_run, tmp_path):
     other = seqrec.prepare(shop_log, tmp_path / "data", split="time")
     old, new = runs["popular"], seqrec.train(other, tmp_path / "run", model="transitions", report=False)
     with pytest.raises(SeqrecError, match=r"split \(leave-one-out, against time\) and dataset .*--dataset"):
         seqrec.compare(old, new)
     with pytest.raises(SeqrecError, match=r"task \(ranking, against rating\);"):
         seqrec.compare(old, rated_run, dataset=other)
-    found = seqrec.compare(old, new, dataset=other, scopes="all")
-    assert found.better and "honest only if" in found.notes[-1]
-    expected = [seqrec.evaluate(run, other)["test"]["all"]["ndcg@10"] for run in (old, new)]
-    assert [found.rows[0]["baseline_value"], found.rows[0]["value"]] == pytest.approx(expected)
+
+
+def test_on_one_dataset_no_model_is_scored_on_what_it_was_trained_on(tmp_path, caplog):
+    """The older log lacks the last two events of the first 30 users. Its model is refitted on all of it."""
+    lists = random_lists(50, 30, 6, 9)
+    older = [items[:-2] for items in lists[:30]] + lists[30:]
+    old, new = (
+        seqrec.run(as_log(log), tmp_path / name, model=name, refit=True, report=False)
+        for name, log in (("transitions", older), ("popular", lists))
+    )
+    found = seqrec.compare(old, new, dataset=new.dataset, scopes="all")
+    assert found.users == 30 and "20 of 50 users are left out" in caplog.text
+    newer = seqrec.prepare(as_log(lists[:30]), tmp_path / "newer")
+    expected = seqrec.evaluate(old, newer)["test"]["all"]["ndcg@10"]
+    assert found.rows[0]["baseline_value"] == pytest.approx(expected)
+    with pytest.raises(SeqrecError, match="that a model was trained on; prepare a log that has newer"):
+        seqrec.compare(old, new, dataset=newer)
+
+
+def test_each_pair_has_its_note_on_seeds_and_only_counting_models_are_steady(runs, shop, tmp_path):
+    eals = seqrec.train(shop, tmp_path, model="eals", settings={"model.dim": 2}, report=False)
+    lone, borrowed = seqrec.compare(eals, runs["popular"], runs["sasrec-0"], runs["sasrec-1"]).notes
+    assert "one seed each" in lone and borrowed.startswith("Only one seed of eals")
+    assert not seqrec.compare(runs["popular"], runs["sasrec-0"], runs["sasrec-1"]).notes
 
 
 def test_damaged_scores_are_refused_and_missing_ones_are_made_again(runs, tmp_path):

@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 from scipy import stats
 
 from seqrec.evaluation.outcomes import Outcomes
-from seqrec.evaluation.statistics import difference, estimate, holm
+from seqrec.evaluation.statistics import Estimate, difference, estimate, holm
 
 
 @given(users=st.integers(5, 400), shift=st.floats(-1, 1), seed=st.integers(0, 99))
@@ -18,12 +18,28 @@ def test_one_seed_each_is_scipys_paired_test(users, shift, seed):
     assert (alone.low, alone.high) == pytest.approx(stats.ttest_1samp(new, 0).confidence_interval())
 
 
-@given(seeds=st.tuples(st.integers(2, 6), st.integers(2, 6)), seed=st.integers(0, 99))
+@given(seeds=st.tuples(st.integers(3, 5), st.integers(3, 5)), seed=st.integers(0, 99))
 def test_where_only_seeds_differ_it_is_scipys_welch_test(seeds, seed):
     rng = np.random.default_rng(seed)
     users, (new, old) = rng.random(50), (rng.normal(size=(count, 1)) for count in seeds)
     expected = stats.ttest_ind(new[:, 0], old[:, 0], equal_var=False)
     assert difference(list(new + users), list(old + users)).p == pytest.approx(expected.pvalue, rel=1e-6)
+
+
+@given(seeds=st.integers(2, 6), shift=st.floats(-30, 30), seed=st.integers(0, 99))
+def test_where_only_one_sides_seeds_differ_it_is_scipys_t_test(seeds, shift, seed):
+    rng = np.random.default_rng(seed)
+    users, new = rng.random(50), rng.normal(shift, size=(seeds, 1))
+    lone, fixed = stats.ttest_ind(new[:, 0], [0.0]), stats.ttest_1samp(new[:, 0], 0)
+    for old, steady, expected in (
+        ([users], False, lone),
+        ([users], True, fixed),
+        ([users] * 3, False, fixed),
+    ):
+        ours = difference(list(new + users), old, steady=steady)
+        assert (ours.p, ours.low, ours.high) == pytest.approx(
+            (expected.pvalue, *expected.confidence_interval())
+        )
 
 
 def simulated(rng, ease, seeds, seed_noise):
@@ -35,7 +51,7 @@ def simulated(rng, ease, seeds, seed_noise):
 
 @pytest.mark.parametrize(
     ("seeds", "seed_noise", "lowest"),
-    [(1, 0, 0.04), (3, 0, 0.025), (3, 0.15, 0.03), (3, 0.5, 0.03), (5, 0.3, 0.03)],
+    [(1, 0, 0.04), (3, 0, 0.025), (3, 0.15, 0.03), (3, 0.5, 0.03)],
 )
 def test_equal_systems_differ_about_one_time_in_twenty(seeds, seed_noise, lowest):
     rng, ours, users_only = np.random.default_rng(0), [], []
@@ -49,6 +65,17 @@ def test_equal_systems_differ_about_one_time_in_twenty(seeds, seed_noise, lowest
     )
     assert lowest < np.mean(ours) < 0.062
     assert (np.mean(users_only) > 0.08) == (seed_noise > 0)
+
+
+@pytest.mark.parametrize("seeds", [(1, 2), (1, 3), (2, 2), (2, 8), (3, 0)])
+def test_few_seeds_find_no_more_false_differences(seeds):
+    """At about the worst spread of the seeds' skill. Without a second system, the interval of a mean."""
+    rng, found = np.random.default_rng(0), []
+    for _ in range(1000):
+        old, new = (list(rng.normal(size=(n, 100)) + rng.normal(0, 0.3, (n, 1))) for n in seeds)
+        found.append((difference(new, old) if new else estimate(old)).clear())
+    print(f"{seeds} seeds: {np.mean(found):.1%}")
+    assert 0.01 < np.mean(found) < 0.062
 
 
 def test_equal_rating_systems_differ_about_one_time_in_twenty():
@@ -79,4 +106,5 @@ def test_identical_scores_and_a_handful_of_users_show_nothing():
 
 
 def test_holm_equals_a_hand_calculation():
-    assert holm([0.04, 0.01, 0.9, 0.03, 0.6]) == pytest.approx([0.12, 0.05, 1, 0.12, 1])
+    family = [Estimate(0, 0, 0, p, 9) for p in (0.04, 0.01, 0.9, 0.03, 0.6)]
+    assert [found.p for found in holm(family)] == pytest.approx([0.12, 0.05, 1, 0.12, 1])

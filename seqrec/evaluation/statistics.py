@@ -5,13 +5,15 @@ crossed random effects; docs/comparing.md gives the formula.
 """
 
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
 ALPHA = 0.05
+LEAST_P = 1e-30
 
 Seeds = Sequence[np.ndarray]
 
@@ -31,9 +33,18 @@ class Estimate:
         return self.p < alpha and 2 * 0.5**self.differing < alpha
 
 
+class _Noise(NamedTuple):
+    """What a system's seeds add to the variance of a mean."""
+
+    variance: float
+    luck: float
+    """The part of it that is each user's own luck with each seed, which the variance over users holds too."""
+    freedom: int
+
+
 def estimate(seeds: Seeds, alpha: float = ALPHA) -> Estimate:
     """A system's mean score."""
-    return _t_test(np.mean(seeds, 0), [_seed_noise(seeds, 1 / len(seeds))], alpha)
+    return _test(np.mean(seeds, 0), [seeds], alpha, borrowed=False)
 
 
 def difference(new: Seeds, baseline: Seeds, alpha: float = ALPHA, steady: bool = False) -> Estimate:
@@ -43,42 +54,85 @@ def difference(new: Seeds, baseline: Seeds, alpha: float = ALPHA, steady: bool =
     that draws no random numbers.
     """
     borrowed = min(len(new), len(baseline)) == 1 and not steady
-    noises = [_seed_noise(seeds, 1 / len(seeds) + borrowed) for seeds in (new, baseline)]
-    return _t_test(np.mean(new, 0) - np.mean(baseline, 0), noises, alpha)
+    return _test(np.mean(new, 0) - np.mean(baseline, 0), [new, baseline], alpha, borrowed)
 
 
-def holm(p_values: Sequence[float]) -> np.ndarray:
-    """Holm's adjustment: those below alpha include a false one with a chance of at most alpha."""
+def holm(family: Sequence[Estimate]) -> list[Estimate]:
+    """With Holm's p-values: those below alpha include a false one with a chance of at most alpha."""
+    p_values = np.array([found.p for found in family])
     order = np.argsort(p_values)
-    stepped = np.maximum.accumulate(np.take(p_values, order) * np.arange(len(order), 0, -1))
-    return np.minimum(stepped, 1)[np.argsort(order)]
+    stepped = np.maximum.accumulate(p_values[order] * np.arange(len(order), 0, -1))
+    corrected = np.minimum(stepped, 1)[np.argsort(order)].tolist()
+    return [replace(found, p=p) for found, p in zip(family, corrected, strict=True)]
 
 
-def _seed_noise(seeds: Seeds, share: float) -> tuple[float, float]:
-    """What `share` of a seed's variance adds to that over users, and its term in Satterthwaite's formula."""
-    count, users = len(seeds), len(seeds[0])
-    if count < 2 or users < 2:
-        return 0.0, 0.0
-    centre = np.mean(seeds, 0)
-    between = np.var([scores.mean() for scores in seeds], ddof=1)
-    # Part of that is each user's own luck with each seed, which the variance over users already holds.
-    luck = sum(np.var(scores - centre, ddof=1) for scores in seeds) / (count - 1) / users
-    return share * (between - luck), (share * between) ** 2 / (count - 1)
-
-
-def _t_test(values: np.ndarray, noises: list[tuple[float, float]], alpha: float) -> Estimate:
+def _test(values: np.ndarray, systems: list[Seeds], alpha: float, borrowed: bool) -> Estimate:
     users, mean, differing = len(values), float(values.mean()), int(np.count_nonzero(values))
     if users < 2:
         return Estimate(mean, -math.inf, math.inf, 1.0, differing)
     over_users = values.var(ddof=1) / users
-    added, doubt = np.sum(noises, 0)
-    if added <= 0:  # seeds that happen to agree never narrow the interval
-        added = doubt = 0
-    variance = over_users + added
-    if variance == 0:
-        return Estimate(mean, mean, mean, float(mean == 0), differing)
-    freedom = max(variance**2 / (over_users**2 / (users - 1) + doubt), 1)
-    error = math.sqrt(variance)
-    margin = error * float(stdtrit(freedom, 1 - alpha / 2))
-    p = 2 * float(stdtr(freedom, -abs(mean) / error))
+    noises = [noise for seeds in systems if (noise := _noise_of(seeds, 1 / len(seeds) + borrowed))]
+    freedoms = sorted(noise.freedom for noise in noises)
+    if not noises or (len(noises) == 2 and 2 <= freedoms[0] and freedoms[1] <= 2 * freedoms[0]):
+        margin, p = _satterthwaite(mean, over_users, users, noises, alpha)
+    else:
+        margin, p = _banerjee(mean, over_users, users, noises, alpha)
     return Estimate(mean, mean - margin, mean + margin, p, differing)
+
+
+def _noise_of(seeds: Seeds, share: float) -> _Noise | None:
+    """Of `share` of one seed. A lone seed shows none, and nor do seeds that give the same scores."""
+    means, centre, freedom = [scores.mean() for scores in seeds], np.mean(seeds, 0), len(seeds) - 1
+    if min(means) == max(means):
+        return None
+    luck = sum(np.var(scores - centre, ddof=1) for scores in seeds) / freedom / len(centre)
+    return _Noise(share * float(np.var(means, ddof=1)), share * luck, freedom)
+
+
+def _satterthwaite(
+    mean: float, over_users: float, users: int, noises: list[_Noise], alpha: float
+) -> tuple[float, float]:
+    """The interval's half width, and p."""
+    added = max(sum(noise.variance - noise.luck for noise in noises), 0)  # agreement never narrows it
+    if (variance := over_users + added) == 0:
+        return 0, float(mean == 0)
+    doubt = over_users**2 / (users - 1) + (_doubt(noises) if added else 0)
+    freedom, error = max(variance**2 / doubt, 1), math.sqrt(variance)
+    return error * _quantile(freedom, alpha), 2 * float(stdtr(freedom, -abs(mean) / error))
+
+
+def _banerjee(
+    mean: float, over_users: float, users: int, noises: list[_Noise], alpha: float
+) -> tuple[float, float]:
+    """For few seeds. If they happen to agree, Satterthwaite's formula takes their noise to be small and known.
+
+    Here they keep the quantile of their own degrees of freedom, however small their share seems.
+    """
+    over_seeds, rest = sum(n.variance for n in noises), max(over_users - sum(n.luck for n in noises), 0)
+    freedom = min(over_seeds**2 / _doubt(noises), 2 * min(noise.freedom for noise in noises))
+
+    def margin(level: float) -> float:
+        usual, wide = _quantile(users - 1, level), _quantile(freedom, level)
+        return math.sqrt(max(usual**2 * over_users, usual**2 * rest + wide**2 * over_seeds))
+
+    return margin(alpha), _level_at(margin, abs(mean))
+
+
+def _level_at(margin: Callable[[float], float], distance: float) -> float:
+    """The level whose interval just reaches so far."""
+    from scipy.optimize import brentq
+
+    if margin(LEAST_P) <= distance:
+        return LEAST_P
+    if margin(1) >= distance:
+        return 1.0
+    return math.exp(brentq(lambda log: margin(math.exp(log)) - distance, math.log(LEAST_P), 0))
+
+
+def _doubt(noises: list[_Noise]) -> float:
+    """The denominator in Satterthwaite's formula."""
+    return sum(noise.variance**2 / noise.freedom for noise in noises)
+
+
+def _quantile(freedom: float, alpha: float) -> float:
+    return -float(stdtrit(freedom, alpha / 2))

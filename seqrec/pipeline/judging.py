@@ -7,7 +7,9 @@ from seqrec.data.dataset import Dataset
 from seqrec.storage import Location, PathLike
 
 if TYPE_CHECKING:
+    from seqrec.report.common import Common
     from seqrec.report.comparison import Comparison
+    from seqrec.runs.run import Run
 
 logger = logging.getLogger("seqrec")
 
@@ -16,13 +18,21 @@ def compare(*runs: PathLike, dataset: PathLike | None = None, **options: Any) ->
     """Test each system against the first, user by user. Runs that differ only in seed are one system.
 
     The options are `metrics`, `scopes`, `part` and `alpha`. With a `dataset` the models are scored on that,
-    as by `evaluate`. A sweep stands for its winner. Nothing is written.
+    for the users whose held-out events none was trained on. A sweep stands for its winner. Nothing is written.
     """
     from seqrec.report.comparison import CompareOptions, compare_runs
     from seqrec.report.scores import run_in
 
-    chosen, data = CompareOptions.parse(options), None if dataset is None else Dataset.open(dataset)
-    return compare_runs([run_in(run) for run in runs], data, chosen)
+    chosen, opened = CompareOptions.parse(options), [run_in(run) for run in runs]
+    return compare_runs(opened, None if dataset is None else _common(Dataset.open(dataset), opened), chosen)
+
+
+def _common(dataset: Dataset, runs: "list[Run]") -> "Common":
+    from seqrec.pipeline.parent import Parent
+    from seqrec.report.common import Common
+    from seqrec.training.folder import MODEL
+
+    return Common(dataset, runs, lambda run: Parent(run).first_unseen(MODEL, dataset))
 
 
 def write_report(run: PathLike) -> Location:

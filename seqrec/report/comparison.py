@@ -2,23 +2,23 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field, field_validator
+from pydantic import Field
 
-from seqrec.data.dataset import Dataset
 from seqrec.data.shards import Part
 from seqrec.errors import SeqrecError
 from seqrec.evaluation import evaluator, ranking, rating
 from seqrec.evaluation.outcomes import RANKING_METRICS, RATING_METRICS
 from seqrec.evaluation.statistics import ALPHA, Estimate, difference, holm
+from seqrec.report.common import Common
 from seqrec.report.scores import outcomes_of
 from seqrec.report.systems import System, systems_of
 from seqrec.runs.run import Run
-from seqrec.settings import Settings
+from seqrec.settings import Names, Settings
 
 Cell = tuple[str, str]
 """A scope and a metric."""
@@ -26,17 +26,10 @@ PROTOCOL_WORDS = {"dataset_hash": "dataset", "query_time": "use of the target's 
 
 
 class CompareOptions(Settings):
-    metrics: list[str] = Field(default_factory=list)
-    scopes: list[str] = Field(default_factory=list)
+    metrics: Names = Field(default_factory=list)
+    scopes: Names = Field(default_factory=list)
     part: Part = "test"
     alpha: float = Field(ALPHA, gt=0, lt=1)
-
-    @field_validator("metrics", "scopes", mode="before")
-    @classmethod
-    def _listed(cls, given: Any) -> Any:
-        """Also "a,b", in either case."""
-        names = [given] if isinstance(given, str) else given or []
-        return list(dict.fromkeys(part.strip().lower() for name in names for part in str(name).split(",")))
 
 
 @dataclass(frozen=True)
@@ -66,18 +59,18 @@ class Comparison:
         )
 
 
-def compare_runs(runs: Sequence[Run], dataset: Dataset | None, options: CompareOptions) -> Comparison:
-    """On `dataset`, or else on the one that they share."""
+def compare_runs(runs: Sequence[Run], common: Common | None, options: CompareOptions) -> Comparison:
+    """On a `common` dataset, or else on the one that they share."""
     if len(runs) < 2:
         raise SeqrecError("give at least two runs: the baseline, then those to compare with it")
-    _require_one_protocol(runs, dataset)
+    _require_one_protocol(runs, rescored=common is not None)
     cells, systems = _cells(runs[0], options), systems_of(runs)
-    baseline, users = _scores(systems[0], cells, dataset, options.part)
+    baseline, users = _scores(systems[0], cells, common, options.part)
     if len(users) < 2:
         raise SeqrecError(f"a paired test needs two users or more, and the {options.part} part has one")
     rows, estimates = list[dict[str, Any]](), []
     for system in systems[1:]:
-        scores, _ = _scores(system, cells, dataset, options.part, users)
+        scores, _ = _scores(system, cells, common, options.part, users)
         steady = min(system, systems[0], key=lambda side: len(side.runs)).steady
         for cell in cells:
             estimates.append(difference(scores[cell], baseline[cell], options.alpha, steady))
@@ -89,22 +82,23 @@ def compare_runs(runs: Sequence[Run], dataset: Dataset | None, options: CompareO
         rows, judged(estimates, [row["metric"] for row in rows], options.alpha), strict=True
     ):
         row |= found
-    return Comparison(rows, len(users), options, _notes(systems, runs, dataset))
+    notes = dict.fromkeys(filter(None, (_seeds_note(systems[0], system) for system in systems[1:])))
+    return Comparison(rows, len(users), options, list(notes))
 
 
 def judged(estimates: Sequence[Estimate], metrics: Sequence[str], alpha: float) -> list[dict[str, Any]]:
     """A family of differences, each with its corrected p-value and its verdict."""
     rows = []
-    for found, metric, p in zip(estimates, metrics, holm([e.p for e in estimates]).tolist(), strict=True):
+    for found, metric, corrected in zip(estimates, metrics, holm(estimates), strict=True):
         gained = (found.mean < 0) == (metric in RATING_METRICS)
-        verdict = ("better" if gained else "worse") if replace(found, p=p).clear(alpha) else "unclear"
+        verdict = ("better" if gained else "worse") if corrected.clear(alpha) else "unclear"
         row = {"difference": found.mean, "low": found.low, "high": found.high}
-        rows.append(row | {"p": found.p, "p_holm": p, "verdict": verdict})
+        rows.append(row | {"p": found.p, "p_holm": corrected.p, "verdict": verdict})
     return rows
 
 
-def _require_one_protocol(runs: Sequence[Run], dataset: Dataset | None) -> None:
-    ignored = ("dataset_hash", "split") if dataset else ()
+def _require_one_protocol(runs: Sequence[Run], rescored: bool) -> None:
+    ignored = ("dataset_hash", "split") if rescored else ()
     first, *others = ({k: v for k, v in run.metrics["protocol"].items() if k not in ignored} for run in runs)
     for run, other in zip(runs[1:], others, strict=True):
         if keys := [key for key in first | other if first.get(key) != other.get(key)]:
@@ -143,16 +137,12 @@ def main_metric(run: Run) -> str:
 
 
 def _scores(
-    system: System, cells: list[Cell], dataset: Dataset | None, part: Part, users: np.ndarray | None = None
+    system: System, cells: list[Cell], common: Common | None, part: Part, users: np.ndarray | None = None
 ) -> tuple[dict[Cell, list[np.ndarray]], np.ndarray]:
     """For each cell, each seed's scores of the users, who must be `users` if these are given."""
     scores: dict[Cell, list[np.ndarray]] = {cell: [] for cell in cells}
     for run in system.runs:
-        if dataset is None or dataset.hash == run.manifest["dataset_hash"]:
-            outcomes = outcomes_of(run, part)
-        else:
-            evaluator.require_held_out(dataset, run.metrics["protocol"]["task"])
-            outcomes = evaluator.score(replace(run).bundle, dataset, part)  # a copy, so that it is not cached
+        outcomes = common.outcomes_of(run, part) if common else outcomes_of(run, part)
         scored = np.unique(outcomes.columns["user"])
         if users is not None and not np.array_equal(users, scored):
             raise SeqrecError(
@@ -165,18 +155,13 @@ def _scores(
     return scores, users
 
 
-def _notes(systems: list[System], runs: Sequence[Run], dataset: Dataset | None) -> list[str]:
-    notes = []
-    lone = [system.name for system in systems if len(system.runs) == 1 and not system.steady]
-    if lone and all(len(system.runs) == 1 for system in systems):
-        notes.append(
-            "With one seed each, this compares the trained models and not their settings: "
-            "another seed may differ too. Add runs with other seeds to count that noise."
-        )
-    elif lone:
-        notes.append(
-            f"Only one seed of {', '.join(lone)}: it is taken to vary as much as the other side's seeds do."
-        )
-    if dataset and any(run.manifest["dataset_hash"] != dataset.hash for run in runs):
-        notes.append("This is honest only if no model was trained on the dataset's held-out events.")
-    return notes
+def _seeds_note(*pair: System) -> str | None:
+    noisy = [system for system in pair if not system.steady]
+    if not (lone := [system for system in noisy if len(system.runs) == 1]):
+        return None
+    if len(lone) < len(noisy):
+        return f"Only one seed of {lone[0].name}: it is taken to vary as much as the other side's seeds do."
+    return (
+        "With one seed each, this compares the trained models and not their settings: "
+        "another seed may differ too. Add runs with other seeds to count that noise."
+    )

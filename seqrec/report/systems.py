@@ -3,9 +3,12 @@
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 from seqrec.report.scores import config_of
 from seqrec.runs.run import Run
+
+COUNTING = ("popular", "recentpopular", "repeat", "transitions")
 
 
 @dataclass(frozen=True)
@@ -13,10 +16,10 @@ class System:
     name: str
     runs: list[Run]
 
-    @property
+    @cached_property
     def steady(self) -> bool:
-        """Whether its model is not trained, and so the same for every seed."""
-        return not self.runs[0].metrics["epochs"]
+        """Whether its model draws no random numbers, and so is the same for every seed."""
+        return config_of(self.runs[0])["model"]["kind"] in COUNTING
 
 
 def systems_of(runs: Sequence[Run]) -> list[System]:

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from statistics import fmean
 from typing import Any
 
@@ -101,10 +101,8 @@ def sheet_of(paper: str, panel: Panel) -> Sheet:
             own, other = scores.get((row.label, column)), scores.get((row.against or "", column))
             if own and other and (base := fmean(values.mean() for values in other)):
                 tests.append((cell, difference([v / base for v in own], [v / base for v in other])))
-    for (cell, change), p in zip(
-        tests, holm([change.p for _, change in tests]) if tests else (), strict=True
-    ):
-        cell.change = replace(change, p=float(p))
+    for (cell, _), change in zip(tests, holm([change for _, change in tests]), strict=True):
+        cell.change = change
     return Sheet(panel, entries)
 
 
@@ -156,7 +154,9 @@ def _note(line: Line, chosen: str | None, finished: Sequence[Slot]) -> str | Non
     errors = (slot.error for slot in [*line.runs(chosen or DEFAULT), *line.trials.values()])
     if error := next(filter(None, errors), None):
         return f"a run failed: {error}"
-    return None if finished else "not run"
+    if not finished:
+        return "not run"
+    return finished[0].metrics["protocol"].get("query_time")  # `compare` would refuse such a pair
 
 
 def _per_user(slot: Slot, columns: Sequence[Column]) -> dict[Column, np.ndarray]:

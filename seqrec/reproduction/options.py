@@ -4,20 +4,12 @@ from typing import Annotated, Any, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from seqrec.settings import Settings
+from seqrec.settings import Names, Settings, listed
 
 SEEDS = 3
 MAX_SEEDS = 100
 
-
-def _listed(given: Any) -> Any:
-    """A value or a list, in which a text may hold several with commas between them."""
-    values = given if isinstance(given, list | tuple | range) else [given]
-    return [part.strip().lower() for value in values for part in str(value).split(",")]
-
-
-Names = Annotated[list[str], BeforeValidator(_listed)]
-Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], BeforeValidator(_listed)]
+Seeds = Annotated[list[Annotated[int, Field(ge=0, lt=2**63)]], BeforeValidator(listed)]
 
 
 class ReproduceOptions(Settings):
