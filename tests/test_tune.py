@@ -15,6 +15,7 @@ from seqrec.evaluation import held_out
 from seqrec.recipes import load_config
 from seqrec.runtime import Runtime
 from seqrec.storage.lease import leased
+from seqrec.training.adapting import adapted
 from seqrec.training.journal import Archive
 from seqrec.training.loop import NEVER, Pause
 from seqrec.training.needs import check_inputs
@@ -38,6 +39,24 @@ def test_the_s2pnm_grid_varies_one_size_at_a_time():
     sizes = [(p.config.model.atoms, p.config.model.gru, p.config.model.dim) for p in points]
     assert len(sizes) == len(set(sizes)) == 14  # the default belongs to two studies
     assert {atoms for atoms, gru, dim in sizes if (gru, dim) == (32, 16)} == {64, 128, 256, 512, 1024}
+
+
+def test_a_sweep_shows_the_values_that_the_data_chose_and_knows_them_as_its_base(shop, tmp_path):
+    usual = adapted(load_config("best", {}), shop)
+    blocks = [{"train.batch_targets": [32, usual.train.batch_targets]}, {"model.dim": [8, usual.model.dim]}]
+    with leased(tmp_path) as lease:
+        search = Search(load_grid(blocks, "best", {}, None), shop, tmp_path, lease, SearchOptions())
+    first, *others = trials = search.ledger.trials
+    assert (first.config, first.point.is_base, len(others)) == (usual, True, 2)
+    for trial in trials:
+        assert list(trial.point.values.values()) == [trial.config.train.batch_targets, trial.config.model.dim]
+
+
+def test_recipes_in_one_sweep_are_scored_in_the_same_way():
+    points = load_grid({"model": ["best", "ufrec", "popular"]}, "best", {}, None).points
+    assert [point.config.train.watch for point in points] == ["served"] * 3
+    with pytest.raises(SeqrecError, match=r"cannot vary the train\.watch"):
+        load_grid({"train.watch": ["all", "served"]}, "ufrec", {}, None)
 
 
 def test_a_grid_file_may_nest_name_recipes_and_list_seeds(tmp_path):

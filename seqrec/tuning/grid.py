@@ -4,13 +4,15 @@ import itertools
 import math
 import random
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 from seqrec import recipes, storage
 from seqrec.config import Config
+from seqrec.data.dataset import Dataset
 from seqrec.errors import SeqrecError
 from seqrec.settings import flat
+from seqrec.training.adapting import adapted
 from seqrec.yaml_text import parse_yaml
 
 BUILT_IN = {path.stem: path for path in sorted((recipes.FOLDER / "grids").glob("*.yaml"))}
@@ -37,6 +39,16 @@ class Grid:
     seeds: list[int]
     points: list[Point]
     """The base first, and the others shuffled, so that a sweep that is cut short has a fair sample."""
+    base: Config | None
+    """What would be trained without a sweep."""
+
+    def settled(self, dataset: Dataset) -> "Grid":
+        """With the values that its recipes leave to the data, so that tables show what was trained."""
+        if not any(point.config and point.config.adapt for point in self.points):
+            return self
+        base = _adapted(Point({}, self.base), dataset).config
+        points = _arranged([_adapted(point, dataset) for point in self.points], _keys(self.blocks), base)
+        return replace(self, points=points, base=base)
 
 
 def load_grid(grid: Any, model: storage.PathLike, changes: Mapping[str, Any], seeds: int | None) -> Grid:
@@ -45,9 +57,12 @@ def load_grid(grid: Any, model: storage.PathLike, changes: Mapping[str, Any], se
     listed = [block.pop("seed") for block in blocks if "seed" in block]
     if listed and (seeds or "seed" in changes or any(other != listed[0] for other in listed)):
         raise SeqrecError("give the seeds once: in the grid, or with --seed and --seeds")
-    keys = list(dict.fromkeys(key for block in blocks for key in block))
-    if "task" in keys:
-        raise SeqrecError("a grid cannot vary the task, as its trials could not be compared; use --task")
+    keys = _keys(blocks)
+    for key, option in (("task", "--task"), ("train.watch", "--set")):
+        if key in keys:
+            raise SeqrecError(
+                f"a grid cannot vary the {key}, as its trials could not be compared; use {option}"
+            )
     if both := set(keys) & flat(changes).keys():
         raise SeqrecError(f"{both.pop()} is both in the grid and in --set; drop one of them")
     size = sum(math.prod(map(len, block.values())) for block in blocks) * (
@@ -60,18 +75,36 @@ def load_grid(grid: Any, model: storage.PathLike, changes: Mapping[str, Any], se
         base = recipes.load_config(model, changes)
     except SeqrecError:  # it needs the grid's values to be whole
         base = None
-    points: dict[str, Point] = {}
-    for block in blocks:
-        for values in itertools.product(*block.values()):
-            point = _point(dict(zip(block, values, strict=True)), keys, model, changes, base)
-            same = point.config.model_dump_json() if point.config else repr(point.values)
-            points.setdefault(same, point)
-    shuffled = random.Random(0).sample(list(points.values()), len(points))
-    if not (valid := [point.config for point in shuffled if point.config]):
-        raise SeqrecError(f"no point of the grid is valid: {next(iter(points.values())).problem}")
+    given = (
+        dict(zip(block, values, strict=True))
+        for block in blocks
+        for values in itertools.product(*block.values())
+    )
+    points = _arranged([_point(values, model, changes) for values in given], keys, base)
+    valid = [point.config for point in points if point.config]
+    if len({config.train.watch for config in valid}) > 1:  # leaving out seen items would pass for skill
+        return load_grid(grid, model, {**changes, "train.watch": "served"}, seeds)
     numbers = listed[0] if listed else range(valid[0].seed, valid[0].seed + (seeds or 1))
     checked = [Config.parse(valid[0].model_dump() | {"seed": seed}).seed for seed in numbers]
-    return Grid(blocks, list(dict.fromkeys(checked)), sorted(shuffled, key=lambda point: not point.is_base))
+    return Grid(blocks, list(dict.fromkeys(checked)), points, base)
+
+
+def _keys(blocks: list[Block]) -> list[str]:
+    return list(dict.fromkeys(key for block in blocks for key in block))
+
+
+def _arranged(points: list[Point], keys: list[str], base: Config | None) -> list[Point]:
+    """Each once, with its config's values, in the order of `Grid.points`."""
+    distinct: dict[str, Point] = {}
+    for point in points:
+        if config := point.config:
+            resolved = point.values | flat(config.model_dump(mode="json")) | {"model": config.recipe}
+            point = Point({key: resolved.get(key) for key in keys}, config, is_base=config == base)
+        distinct.setdefault(config.model_dump_json() if config else repr(point.values), point)
+    if not any(point.config for point in points):
+        raise SeqrecError(f"no point of the grid is valid: {points[0].problem}")
+    shuffled = random.Random(0).sample(list(distinct.values()), len(distinct))
+    return sorted(shuffled, key=lambda point: not point.is_base)
 
 
 def _blocks(grid: Any) -> list[Block]:
@@ -97,19 +130,18 @@ def _blocks(grid: Any) -> list[Block]:
     return blocks
 
 
-def _point(
-    values: dict[str, Any],
-    keys: list[str],
-    model: storage.PathLike,
-    changes: Mapping[str, Any],
-    base: Config | None,
-) -> Point:
+def _point(values: dict[str, Any], model: storage.PathLike, changes: Mapping[str, Any]) -> Point:
     own = dict(values)
     # `model` alone names recipes; `model.dim` is a setting.
     recipe = own.pop("model") if isinstance(own.get("model"), str) else model
     try:
-        config = recipes.load_config(recipe, {**changes, **own})
+        return Point(values, recipes.load_config(recipe, {**changes, **own}))
     except SeqrecError as error:
         return Point(values, None, str(error))
-    resolved = flat(config.model_dump(mode="json")) | {"model": config.recipe}
-    return Point({key: resolved.get(key, values.get(key)) for key in keys}, config, is_base=config == base)
+
+
+def _adapted(point: Point, dataset: Dataset) -> Point:
+    try:
+        return replace(point, config=point.config and adapted(point.config, dataset))
+    except SeqrecError as error:
+        return Point(point.values, None, str(error))

@@ -14,7 +14,6 @@ from seqrec.errors import SeqrecError
 from seqrec.runs.sweep import TABLE
 from seqrec.storage import Location
 from seqrec.storage.lease import Lease
-from seqrec.training.adapting import adapted
 from seqrec.training.folder import CHECKPOINTS, check_same, names_in, remove_partial
 from seqrec.training.journal import Archive
 from seqrec.training.needs import check_inputs
@@ -35,11 +34,12 @@ class Search:
         self, grid: Grid, dataset: Dataset, folder: Location, lease: Lease, options: SearchOptions
     ) -> None:
         """Refuses a folder that holds anything but this same sweep."""
-        self.grid, self.dataset, self.folder, self.lease, self.options = grid, dataset, folder, lease, options
+        self.dataset, self.folder, self.lease, self.options = dataset, folder, lease, options
+        self.grid = grid.settled(dataset)
         self.deadline = time.time() + (options.time_budget or math.inf)
         self._check_or_record_plan()
         remove_partial(folder)
-        self.ledger = Ledger(grid, folder)
+        self.ledger = Ledger(self.grid, folder)
 
     def winner(self, placement: Placement) -> Trial:
         """Once it is chosen no trial runs again, since its test scores may be known."""
@@ -99,7 +99,7 @@ class Search:
 
     def _problem_of(self, config: Config) -> str | None:
         try:
-            check_inputs(adapted(config, self.dataset), self.dataset)
+            check_inputs(config, self.dataset)
         except SeqrecError as error:
             return str(error)
         return None
@@ -116,10 +116,7 @@ class Search:
 
         def run(trials: list[Trial], halving: Halving | None) -> None:
             archives = {t.number: Archive(t.folder, self.lease, placement.checkpoint_seconds) for t in trials}
-            jobs = {
-                t.number: TrialJob(adapted(t.config, self.dataset), self.dataset, archives[t.number])
-                for t in trials
-            }
+            jobs = {t.number: TrialJob(t.config, self.dataset, archives[t.number]) for t in trials}
             if jobs:
                 run_trials(
                     Round(jobs, placement, halving, self.deadline, self.options.concurrent_trials), note
