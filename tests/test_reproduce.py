@@ -106,10 +106,12 @@ def test_a_plan_of_everything_trains_nothing(paper, absent, data, tmp_path, caps
 
 def test_figures_are_the_runs_own_beside_the_papers(ablated):
     out, result = ablated
-    whole, part = (rows(result, method=name, metric="hr@20")[0] for name in ("UFRec", "Without L_FC"))
+    whole, part = (rows(result, method=name, metric="ndcg@20")[0] for name in ("UFRec", "Without L_FC"))
     usual = load_config("ufrec", {}).objectives.future.contrast
-    for row, contrast, theirs in ((whole, usual, 0.1233), (part, 0, 0.1207)):
-        assert row["by_seed"] == pytest.approx([metrics(out, r)["test"]["all"]["hr@20"] for r in row["runs"]])
+    for row, contrast, theirs in ((whole, usual, 0.0535), (part, 0, 0.0516)):
+        assert row["by_seed"] == pytest.approx(
+            [metrics(out, r)["test"]["all"]["ndcg@20"] for r in row["runs"]]
+        )
         assert row["low"] < row["value"] == pytest.approx(np.mean(row["by_seed"])) and row["seeds"] == [0, 1]
         assert (row["published"], row["difference"]) == (theirs, pytest.approx(row["value"] / theirs - 1))
         assert row["verdict"] == "above" and row["low"] > theirs
@@ -117,7 +119,7 @@ def test_figures_are_the_runs_own_beside_the_papers(ablated):
         assert (config["objectives"]["future"]["contrast"], config["seed"]) == (contrast, 1)
     assert part["change"] == pytest.approx(part["value"] / whole["value"] - 1) and whole["change"] is None
     page = result.page.read_text()
-    assert f"| UFRec | 2 | {whole['value']:.4f} ±" in page and f"0.1233 ▲{whole['difference']:+.1%}" in page
+    assert f"| UFRec | 2 | {whole['value']:.4f} ±" in page and f"0.0535 ▲{whole['difference']:+.1%}" in page
     assert "This is not the paper's data" in page and "A trial, not the recipes as shipped" in page
     assert "trial" in result.page.name and json.loads(whole["settings"]) == QUICK
 
@@ -222,6 +224,20 @@ def test_netflix_and_baby_with_settings_chosen_on_validation(data, tmp_path):
 
     (row,) = rows(result, dataset="baby", method="Popularity", metric="hr@5")
     assert (row["users"], row["scope"]) == (sum(len(items) >= 10 for items in LISTS), "unseen")
+
+
+def test_best_is_settled_for_the_data_and_found_again(data, tmp_path):
+    options = ONE_RUN | {"studies": "later", "models": "best,best+text", "settings": {"train.epochs": 1}}
+    ids, text = rows(seqrec.reproduce("ufrec", data, tmp_path, **options), scope="unseen", metric="hr@10")
+    config = yaml.safe_load((tmp_path / ids["runs"][0] / "config.yaml").read_text())
+    assert (config["adapt"], config["model"]["text"], text["note"]) == ([], None, "needs text")
+    assert seqrec.reproduce("ufrec", data, tmp_path, **options, plan=True).plan["finished"].to_pylist() == [1]
+
+
+def test_a_method_that_is_told_the_time_is_marked(data, tmp_path):
+    options = {"studies": "comparison", "models": "timesvdpp", "settings": {"train.epochs": 1}}
+    page = seqrec.reproduce("s2pnm", data, tmp_path, seeds=1, **options).page.read_text()
+    assert "- TimeSVD++: the model is told the time" in page
 
 
 def test_a_header_on_amazons_ratings_decides_the_columns(data, tmp_path):

@@ -73,7 +73,7 @@ def _test(values: np.ndarray, systems: list[Seeds], alpha: float, borrowed: bool
     over_users = values.var(ddof=1) / users
     noises = [noise for seeds in systems if (noise := _noise_of(seeds, 1 / len(seeds) + borrowed))]
     freedoms = sorted(noise.freedom for noise in noises)
-    if not noises or (len(noises) == 2 and 2 <= freedoms[0] and freedoms[1] <= 2 * freedoms[0]):
+    if not noises or (len(noises) == 2 and freedoms[0] >= 2 and freedoms[1] <= 2 * freedoms[0]):
         margin, p = _satterthwaite(mean, over_users, users, noises, alpha)
     else:
         margin, p = _banerjee(mean, over_users, users, noises, alpha)
@@ -104,7 +104,7 @@ def _satterthwaite(
 def _banerjee(
     mean: float, over_users: float, users: int, noises: list[_Noise], alpha: float
 ) -> tuple[float, float]:
-    """For few seeds. If they happen to agree, Satterthwaite's formula takes their noise to be small and known.
+    """For few seeds, whose noise Satterthwaite's formula takes as known whenever they happen to agree.
 
     Here they keep the quantile of their own degrees of freedom, however small their share seems.
     """

@@ -18,7 +18,8 @@ def compare(*runs: PathLike, dataset: PathLike | None = None, **options: Any) ->
     """Test each system against the first, user by user. Runs that differ only in seed are one system.
 
     The options are `metrics`, `scopes`, `part` and `alpha`. With a `dataset` the models are scored on that,
-    for the users whose held-out events none was trained on. A sweep stands for its winner. Nothing is written.
+    for the users whose held-out events none was trained on. A sweep stands for its winner.
+    Nothing is written.
     """
     from seqrec.report.comparison import CompareOptions, compare_runs
     from seqrec.report.scores import run_in

@@ -37,8 +37,8 @@ class Common:
         honest = outcomes.take(self._unseen_from[outcomes.columns["user"]] <= outcomes.columns["history"])
         if not len(honest):
             raise SeqrecError(
-                f"every user of {self.dataset.path} has {part} events, or later ones, that a model was trained "
-                "on; prepare a log that has newer events, or train the runs on this dataset"
+                f"every user of {self.dataset.path} has {part} events, or later ones, that a model "
+                "was trained on; prepare a log that has newer events, or train the runs on this dataset"
             )
         if (left_out := len(outcomes.sizes) - len(honest.sizes)) and run is self.runs[0]:
             logger.warning(

@@ -21,7 +21,7 @@ def curves_of(metrics: Mapping[str, Any]) -> list[Chart]:
 
 def _charts(stage: Mapping[str, Any]) -> Iterator[Chart]:
     name, epochs = _stopping_metric(stage), stage["epochs"]
-    caption = f"The ring marks the epoch that was kept: {stage['best_epoch']}."
+    caption = f"Epoch {stage['best_epoch']}, in the ring, was kept."
     yield _chart(stage, f"Validation {name}", _scores(stage, name), caption)
     yield _chart(stage, "Training loss", [epoch["loss"] for epoch in epochs])
     terms = epochs[-1]["terms"]

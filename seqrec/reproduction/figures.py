@@ -156,7 +156,7 @@ def _note(line: Line, chosen: str | None, finished: Sequence[Slot]) -> str | Non
         return f"a run failed: {error}"
     if not finished:
         return "not run"
-    return finished[0].metrics["protocol"].get("query_time")  # `compare` would refuse such a pair
+    return finished[0].metrics["protocol"].get("query_time")  # an advantage over the other rows
 
 
 def _per_user(slot: Slot, columns: Sequence[Column]) -> dict[Column, np.ndarray]:
