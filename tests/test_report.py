@@ -93,7 +93,7 @@ def test_a_runs_page_has_its_figures(shop_run):
         assert f"<b>{shop_run.metrics['test'][scope]['hr@20']:.4f}</b>" in page
         assert f"{shop_run.metrics['coverage'][scope]['share']:.1%}" in page
     headings = set(re.findall("<h3>(.*?)</h3>", page))
-    assert headings > {"Entropy", "Confidence ω", "Training loss", "By history length", "By item popularity"}
+    assert headings > {"Training loss", "By history length", "By item popularity"}
     assert all(item in page for item in shop_run.samples()[0][2])
     assert "Bot-like users" in page
     assert str(shop_run.path) not in page
@@ -158,7 +158,7 @@ def test_a_log_of_one_user_has_a_report(tmp_path):
 
 def test_a_sweep_stands_for_its_winner(sweep):
     assert page_of(sweep) == page_of(sweep.best)
-    assert "Effect of K" in page_of(sweep)
+    assert all(f"<h3>{title}</h3>" in page_of(sweep) for title in ("Effect of K", "Entropy", "Confidence ω"))
     assert seqrec.compare(sweep.path, sweep.best).rows[0]["difference"] == 0
 
 

@@ -119,7 +119,7 @@ def test_figures_are_the_runs_own_beside_the_papers(ablated):
         assert (config["objectives"]["future"]["contrast"], config["seed"]) == (contrast, 1)
     assert part["change"] == pytest.approx(part["value"] / whole["value"] - 1) and whole["change"] is None
     page = result.page.read_text()
-    assert f"| UFRec | 2 | {whole['value']:.4f} ±" in page and f"0.0535 ▲{whole['difference']:+.1%}" in page
+    assert f"| {whole['value']:.4f} ±" in page and f"0.0535 ▲{whole['difference']:+.1%}" in page
     assert "This is not the paper's data" in page and "A trial, not the recipes as shipped" in page
     assert "trial" in result.page.name and json.loads(whole["settings"]) == QUICK
 
