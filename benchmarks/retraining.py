@@ -25,7 +25,8 @@ WITHHELD = 0.1
 def warm_start(bench: Bench, recipe: str = "best") -> None:
     table.heading(
         f"A warm start of {recipe} on MovieTweetings",
-        "Start", "Best validation NDCG@10", "Seconds to the fresh model's best", "Epochs", "Seconds in all",
+        "Start", "Best validation NDCG@10", "Epochs",
+        "Seconds to the fresh model's best", "Seconds in all", "Targets to that", "Targets in all",
     )  # fmt: skip
     if not (log := bench.data / TWEETS).exists():
         table.row("absent")
@@ -37,15 +38,20 @@ def warm_start(bench: Bench, recipe: str = "best") -> None:
     warm = seqrec.train(dataset, bench.fresh(), from_run=old, report=False)
     goal = max(_curve(fresh))
     for name, run in {"Fresh": fresh, "Warm": warm}.items():
-        seconds = list(itertools.accumulate(epoch["seconds"] for epoch in run.metrics["epochs"]))
-        reached = next((s for s, value in zip(seconds, _curve(run), strict=True) if value >= goal), "never")
-        table.row(name, f"{max(_curve(run)):.4f}", reached, len(seconds), seconds[-1])
+        costs = (cost for unit in ("seconds", "targets") for cost in _costs(run, unit, goal))
+        table.row(name, f"{max(_curve(run)):.4f}", len(_curve(run)), *costs)
     print(f"\nStarted from: {warm.metrics['from']}")
     _gate(log, published, options)
 
 
 def _curve(run: Run) -> list[float]:
     return [epoch["validation"]["ndcg@10"] for epoch in run.metrics["epochs"]]
+
+
+def _costs(run: Run, unit: str, goal: float) -> tuple[float | str, float]:
+    """What training had taken when validation first reached the goal, and at its end."""
+    spent = list(itertools.accumulate(epoch[unit] for epoch in run.metrics["epochs"]))
+    return next((s for s, value in zip(spent, _curve(run), strict=True) if value >= goal), "never"), spent[-1]
 
 
 def _gate(log: Path, published: Path, options: dict[str, Any]) -> None:
