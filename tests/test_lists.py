@@ -115,9 +115,12 @@ def test_a_mistaken_option_is_refused(run, options, message):
         run.recommend(**options)
 
 
-def test_an_item_that_is_named_like_a_column_is_no_header(tmp_path):
-    log = pa.table({"user": ["a"] * 4, "item": ["Tent", "Movie", "Product", "Stove"]})
+def test_a_deny_list_that_is_easily_misread_lets_no_item_pass(tmp_path):
+    log = pa.table({"user": ["a"] * 4, "item": ["Tent", "Movie", "007", "12"]})
     run = seqrec.run(log, tmp_path / "run", model="popular", refit=False)
+    for item in (7, "12.0"):
+        with pytest.raises(SeqrecError, match=f"has '{item}' where the model has"):
+            run.recommend(deny=[item])
     for text in ("Tent\nMovie\n", "Movie\nTent\n", "Recalled\nitem\nTent\nMovie\n"):
         (file := tmp_path / "deny.txt").write_text(text)
         assert set(run.ids(file, "deny")) == {"Tent", "Movie"}

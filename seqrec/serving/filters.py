@@ -2,6 +2,7 @@
 
 import difflib
 import logging
+import re
 from collections.abc import Iterable, Mapping
 
 import numpy as np
@@ -12,6 +13,7 @@ from seqrec.serving.catalogue import Catalogue
 
 Conditions = Mapping[str, str | int | Iterable[str | int]]
 """For some attributes, one value or several."""
+LONGEST_NUMBER = 20
 
 logger = logging.getLogger("seqrec")
 
@@ -44,11 +46,22 @@ def _named(catalogue: Catalogue, ids: list[str], kind: str) -> np.ndarray:
     marks, index_of = np.zeros(len(catalogue.ids), bool), catalogue.index_of
     marks[[index_of[item] for item in ids if item in index_of]] = True
     if unknown := [item for item in ids if item not in index_of]:
+        for item in unknown:
+            if meant := next((other for other in _before_parsing(item) if other in index_of), None):
+                raise SeqrecError(
+                    f"the {kind} list has {item!r} where the model has {meant!r}; keep its ids as text"
+                )
         logger.warning(
             f"The model does not know {len(unknown):,} of the {len(ids):,} items of the {kind} list "
             f"({listed(unknown, 5)}); its ids look like {catalogue.ids[0].as_py()!r}"
         )
     return marks
+
+
+def _before_parsing(item: str) -> list[str]:
+    """What an id may have been before a spreadsheet or a data frame took it for a number."""
+    number = re.fullmatch(r"(\d+)(\.0+)?", item)
+    return [number[1].zfill(width) for width in range(len(number[1]), LONGEST_NUMBER + 1)] if number else []
 
 
 def _having(catalogue: Catalogue, name: str, values: Iterable[str]) -> np.ndarray:

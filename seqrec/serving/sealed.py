@@ -30,7 +30,9 @@ def unsealed(
     def damaged(cause: object) -> SeqrecError:
         return SeqrecError(f"the {kind} in {folder} is damaged ({cause}); {fix}")
 
-    checksum = str(manifest.get("checksum"))
+    if "checksum" not in manifest:
+        raise damaged("it has no checksums, or is from an earlier seqrec")
+    checksum = str(manifest["checksum"])
     if (
         hashlib.sha256((folder / MANIFEST).read_bytes().replace(checksum.encode(), b"")).hexdigest()
         != checksum
