@@ -40,7 +40,7 @@ def bundle_of(kind, scale=None, **changes):
     counts = np.random.default_rng(0).permutation(ITEMS) + 1
     model = config.assemble(Facts(counts, USERS, scale, features(ITEMS))).eval()
     with torch.no_grad():
-        for weight in model.parameters():
+        for weight in [*model.parameters(), *filter(torch.is_floating_point, model.buffers())]:
             weight += 0.3 * torch.randn(weight.shape)
     description = Description(model=config, scale=scale, columns={}, seen="drop")
     users = [] if model.users is None else [f"u{user}" for user in range(USERS)]

@@ -22,7 +22,7 @@ def runs(tmp_path_factory):
     log = as_log(random_lists(300, ITEMS, 20, 30))
     log = log.append_column("rating", [np.random.default_rng(0).integers(1, 6, len(log))])
     dataset, found = seqrec.prepare(log, tmp_path_factory.mktemp("data")), {}
-    for model, task in {"sasrec": "ranking", "biasedmf": "rating"}.items():
+    for model, task in {"best": "ranking", "biasedmf": "rating"}.items():
         settings = quick(model) | {"train.epochs": 1}
         found[model] = seqrec.train(
             dataset, tmp_path_factory.mktemp(model), model=model, task=task, settings=settings
@@ -34,7 +34,7 @@ def runs(tmp_path_factory):
     return found
 
 
-@pytest.mark.parametrize("model", ["sasrec", "biasedmf"])
+@pytest.mark.parametrize("model", ["best", "biasedmf"])
 @pytest.mark.parametrize("every", [1, 2, 9, 50])
 def test_indexed_lists_are_full_filtered_and_nearly_the_exact_ones(runs, model, every):
     run, allow = seqrec.load(runs[model].path), [f"i{item}" for item in range(0, ITEMS, every)]
@@ -60,14 +60,14 @@ def test_indexed_lists_are_full_filtered_and_nearly_the_exact_ones(runs, model, 
 
 
 def test_the_index_is_used_unless_exact_is_asked_for_and_can_be_sent_to_a_worker(runs):
-    run = runs["sasrec"]
+    run = runs["best"]
     assert run.recommend() != run.recommend(exact=True)
     lister, pieces = run.work(None, {})
     assert pickle.loads(pickle.dumps(lister)).table(next(pieces)) == run.recommend()
 
 
 def test_a_damaged_index_or_another_models_is_refused(runs, tmp_path):
-    model = shutil.copytree(runs["sasrec"].model_folder, tmp_path / "model")
+    model = shutil.copytree(runs["best"].model_folder, tmp_path / "model")
     (model / "index/index.safetensors").write_bytes(b"junk")
     with pytest.raises(SeqrecError, match=r"index in .* is damaged"):
         seqrec.load(model).recommend(["i1"])

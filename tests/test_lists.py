@@ -116,7 +116,7 @@ def test_a_mistaken_option_is_refused(run, options, message):
 
 
 def test_a_deny_list_that_is_easily_misread_lets_no_item_pass(tmp_path):
-    log = pa.table({"user": ["a"] * 4, "item": ["Tent", "Movie", "007", "12"]})
+    log = pa.table({"user": ["a"] * 8, "item": ["Tent", "Movie", "007", "12"] * 2})
     run = seqrec.run(log, tmp_path / "run", model="popular", refit=False)
     for item in (7, "12.0"):
         with pytest.raises(SeqrecError, match=f"has '{item}' where the model has"):

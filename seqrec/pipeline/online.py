@@ -6,11 +6,10 @@ from contextlib import ExitStack
 from typing import TYPE_CHECKING, Any
 
 from seqrec import storage
-from seqrec.errors import SeqrecError
+from seqrec.errors import SeqrecError, extra
 from seqrec.online.options import ServeOptions
 from seqrec.pipeline.finished import load
 from seqrec.runs.folders import run_or_model
-from seqrec.serving.extras import extra
 from seqrec.storage import PathLike
 
 if TYPE_CHECKING:

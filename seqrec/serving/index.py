@@ -18,8 +18,7 @@ from safetensors.numpy import load_file, save
 
 from seqrec import storage
 from seqrec.data.histories import UNKNOWN
-from seqrec.errors import SeqrecError
-from seqrec.serving.extras import extra
+from seqrec.errors import SeqrecError, extra
 from seqrec.serving.sealed import seal, unsealed
 from seqrec.storage import Location
 
