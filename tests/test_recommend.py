@@ -66,6 +66,21 @@ def test_evaluate_repeats_the_metrics_and_matches_items_by_id(shop_run, historie
     assert seqrec.evaluate(shop_run, shifted)["test"] == shop_run.metrics["test"]
 
 
+def test_evaluate_scores_no_event_that_the_model_was_trained_on(tmp_path, caplog):
+    lists = random_lists(20, 30, 6, 9)
+    older = [items[:-2] for items in lists[:12]] + lists[12:]
+    run = seqrec.run(as_log(older), tmp_path / "run", model="transitions", refit=True, report=False)
+    whole, fresh, stale = (
+        seqrec.prepare(as_log(log), tmp_path / str(len(log))) for log in (lists, lists[:12], older[:9])
+    )
+    found, expected = seqrec.evaluate(run, whole), seqrec.evaluate(run, fresh)
+    assert found["users"] == 12 and found["test"]["all"] == pytest.approx(expected["test"]["all"])
+    with pytest.raises(SeqrecError, match="was trained on all the"):
+        seqrec.evaluate(run, stale)
+    assert "honest only" not in caplog.text
+    assert seqrec.evaluate(run.model_folder, whole)["users"] == 20 and "honest only" in caplog.text
+
+
 @pytest.mark.parametrize("model", ["popular", "sasrec"])
 @pytest.mark.parametrize("seen", ["keep", "drop"])
 def test_seen_items_are_offered_by_default_only_where_users_repeat(model, seen, tmp_path, caplog):

@@ -1,12 +1,15 @@
 """Opening a finished run, scoring it and writing its lists."""
 
 import logging
+import tempfile
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, cast, overload
 
 from seqrec.data.dataset import Dataset
 from seqrec.distributed.placement import Placement
+from seqrec.errors import SeqrecError
 from seqrec.storage import PathLike
 
 if TYPE_CHECKING:
@@ -87,12 +90,41 @@ def evaluate(run: PathLike, dataset: PathLike | None = None) -> dict[str, Any]:
 
     finished = load(run)
     data = finished.dataset if dataset is None else Dataset.open(dataset)
-    bundle = (
-        finished.held_out_bundle if data.hash == finished.manifest.get("dataset_hash") else finished.bundle
-    )
+    own = data.hash == finished.manifest.get("dataset_hash")
+    bundle = finished.held_out_bundle if own else finished.bundle
     evaluator.require_held_out(data, "rating" if bundle.description.scale else "ranking")
-    if data.hash != finished.manifest.get("dataset_hash"):
+    with nullcontext(data) if own else _without_known_answers(finished, data) as honest:
+        return evaluator.evaluate_parts(bundle.ranker, honest, Runtime(bundle.ranker.model.device), bundle)
+
+
+@contextmanager
+def _without_known_answers(run: "Run[Any]", dataset: Dataset) -> Iterator[Dataset]:
+    """As for a warm start, the held-out events that the served model was trained on become history."""
+    from seqrec.data import overlap
+    from seqrec.pipeline.parent import Parent
+    from seqrec.training.folder import MODEL
+
+    try:
+        run.require_run("a record of what it was trained on")
+        scored_from = Parent(run).first_unseen(MODEL, dataset)
+    except SeqrecError:  # a model alone, or a run whose dataset is gone
+        scored_from = None
         logger.warning(
-            "These metrics are honest only if the model was not trained on this dataset's held-out events"
+            "These metrics are honest only if the model was not trained on this dataset's held-out events; "
+            "that takes the whole run and its own dataset to check"
         )
-    return evaluator.evaluate_parts(bundle.ranker, data, Runtime(bundle.ranker.model.device), bundle)
+    if scored_from is None:
+        yield dataset
+        return
+    left = overlap.scored_events(dataset, scored_from)
+    if not all(left.values()):
+        raise SeqrecError(
+            f"the model was trained on all the {min(left, key=left.__getitem__)} events of {dataset.path}; "
+            "prepare a log that has newer events, or leave out the dataset"
+        )
+    logger.warning(
+        "The model was trained on some of this dataset's held-out events. Only the later ones are scored: "
+        f"{left['validation']:,} for validation and {left['test']:,} for test"
+    )
+    with tempfile.TemporaryDirectory(prefix="seqrec-") as scratch:
+        yield overlap.scoring_from(dataset, scored_from, Path(scratch) / "dataset")

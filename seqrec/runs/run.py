@@ -39,11 +39,9 @@ Rows = TypeVar("Rows")
 
 
 @dataclass(frozen=True, repr=False)
-class Run(Generic[Rows]):
+class Run(storage.Stored, Generic[Rows]):
     """A run's folder, or its `model` folder alone. Files are read when they are first needed."""
 
-    path: Location
-    manifest: dict[str, Any]
     frames: bool = False
     """Whether results are pandas data frames, or Arrow tables."""
 
@@ -51,9 +49,6 @@ class Run(Generic[Rows]):
     def open(cls, path: storage.PathLike, frames: bool = False) -> Self:
         folder = storage.current(storage.resolve(path))
         return cls(folder, run_or_model(folder), frames)
-
-    def __fspath__(self) -> str:
-        return str(self.path)
 
     def __repr__(self) -> str:
         if self.manifest["kind"] == "model":
@@ -69,7 +64,7 @@ class Run(Generic[Rows]):
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
-        self._require_run("metrics; evaluate it on a dataset")
+        self.require_run("metrics; evaluate it on a dataset")
         return storage.read_json(self.path / "metrics.json")
 
     @cached_property
@@ -95,7 +90,7 @@ class Run(Generic[Rows]):
     @cached_property
     def dataset(self) -> Dataset:
         """The dataset that the run was trained on."""
-        self._require_run("its dataset; give --history or --log (to evaluate, a dataset)")
+        self.require_run("its dataset; give --history or --log (to evaluate, a dataset)")
         folder = storage.resolve(self.manifest["dataset"], self.path)
         fix = "put it back, or repeat the `seqrec train` command with its new path"
         if not folder.exists():
@@ -220,7 +215,7 @@ class Run(Generic[Rows]):
     def _neighbours(self) -> Neighbours:
         return Neighbours(self.bundle)
 
-    def _require_run(self, lacking: str) -> None:
+    def require_run(self, lacking: str) -> None:
         if self.manifest["kind"] == "model":
             raise SeqrecError(f"{self.path} holds a model alone, without {lacking}, or open the whole run")
 

@@ -1,8 +1,6 @@
 """A finished sweep."""
 
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -13,14 +11,8 @@ from seqrec.runs.run import Run
 BEST, TABLE = "best", "trials.parquet"
 
 
-@dataclass(frozen=True)
-class Sweep:
-    path: storage.Location
-    manifest: dict[str, Any]
-
-    @classmethod
-    def open(cls, folder: storage.Location) -> Self:
-        return cls(folder, storage.read_manifest(folder, "sweep"))
+class Sweep(storage.Stored):
+    kind = "sweep"
 
     @cached_property
     def trials(self) -> pa.Table:
