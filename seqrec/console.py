@@ -76,15 +76,16 @@ def show_metrics(metrics: Mapping[str, Any]) -> None:
 
 
 def show_rows(names: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:
-    """Rows with the same first cell are shown as one section."""
-    table = Table(*(Column(name, overflow="fold") for name in names))
+    """Rows with the same first cell are shown as one section. A first column of nulls is left out."""
+    first = int(all(row[names[0]] is None for row in rows))
+    table = Table(*(Column(name, overflow="fold") for name in names[first:]))
     for _, section in itertools.groupby(rows, lambda row: row[names[0]]):
         for number, row in enumerate(section):
             cells = [
                 f"{v:.4f}" if isinstance(v, float) else "" if v is None else printable(str(v))
                 for v in row.values()
             ]
-            table.add_row("" if number else cells[0], *cells[1:])
+            table.add_row(*["" if number else cells[0], *cells[1:]][first:])
         table.add_section()
     results.print(table)
 

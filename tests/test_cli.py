@@ -46,7 +46,7 @@ def test_the_commands_chain(seqrec, tmp_path):
     assert f"{float(rows[0]['score']):.4f}" in seqrec("recommend", "run", "--user", rows[0]["user_id"])[1]
     assert "first 60 of 120 rows" in seqrec("recommend", "run", "--k", 3, "--log", "log.csv")[1]
     status, printed = seqrec("recommend", "run", "--history", 'i1, "x,y"')
-    assert (status, "'x,y'" in printed) == (0, True)
+    assert (status, "'x,y'" in printed, "user_id" in printed) == (0, True, False)
     assert seqrec("recommend", "run", "--log", "log.csv", "--out", "log.csv")[0] == 2
     assert (tmp_path / "log.csv").read_text() == GOOD
 
