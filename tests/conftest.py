@@ -19,13 +19,12 @@ os.environ["OMP_NUM_THREADS"] = "1"
 def pytest_collection_modifyitems(items):
     """Under `make test`, one process takes the tests that start Ray, which suffer from each other.
 
-    They last longest, so they go first. The autoscaler's mostly wait, and go last, to the first free process.
+    They last longest, so they go first.
     """
     for item in items:
         if item.get_closest_marker("ray") and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("ray"))
-    turns = {("ray",): -1, ("autoscaling",): 1}
-    items.sort(key=lambda item: sum(turns.get(mark.args, 0) for mark in item.iter_markers("xdist_group")))
+    items.sort(key=lambda item: ("ray",) not in [mark.args for mark in item.iter_markers("xdist_group")])
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

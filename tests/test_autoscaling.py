@@ -17,7 +17,7 @@ import yaml
 from tests.helpers import QUICK
 from tests.servers import RAY, ROOT, Command, set_options
 
-pytestmark = [pytest.mark.ray, pytest.mark.timeout(400), pytest.mark.xdist_group("autoscaling")]
+pytestmark = [pytest.mark.ray, pytest.mark.timeout(400)]
 
 BRIEFLY = set_options(QUICK | {"train.epochs": 1})
 

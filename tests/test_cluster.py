@@ -202,7 +202,8 @@ except KeyboardInterrupt:
     sys.exit(130)
 """)
     if during == "start-up":
-        driver.wait_until(lambda: any(p.name() == "gcs_server" for p in driver.processes()))
+        # A process has its name a moment before its environment.
+        driver.wait_until(lambda: any(p.name() == "gcs_server" and p.environ() for p in driver.processes()))
     else:
         driver.wait_for_pause()
     folder = driver.ray_folder()

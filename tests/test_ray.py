@@ -57,7 +57,7 @@ def test_two_workers_find_the_gradients_and_metrics_of_one(shop_run, monkeypatch
 def test_three_workers_train_uneven_shards_as_one_process_does(tmp_path, monkeypatch):
     monkeypatch.setattr("seqrec.data.writing.SHARD_EVENTS", 150)
     dataset = seqrec.prepare(as_log([*random_lists(100, 40, 3, 20), list(range(40)) * 9]), tmp_path / "data")
-    settings = QUICK | {"model.dropout": 0, "train.epochs": 6, "train.batch_targets": 64}
+    settings = QUICK | {"model.dropout": 0, "train.epochs": 6, "train.patience": 6, "train.batch_targets": 64}
     alone = seqrec.train(dataset, tmp_path / "alone", settings=settings).metrics
 
     options = [f"--set={key}={value}" for key, value in settings.items()]

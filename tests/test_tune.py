@@ -187,6 +187,7 @@ def test_a_killed_sweep_in_s3_repeats_no_finished_trial(shop, s3, s3_server, tmp
     )
     settings = QUICK | {"train.epochs": 9}
     words = "tune", shop.path, f"--out={s3}/sweep", "--grid", tmp_path / "grid.yaml", "--search=asha"
+    words += ("--model=ufrec",)
     with Command.seqrec(*words, *set_options(settings)) as command:
         command.says("validation ndcg@10", times=2)
     before = {name: content for name, content in s3_server.objects(s3).items() if name.endswith("trial.json")}
@@ -198,6 +199,7 @@ def test_a_killed_sweep_in_s3_repeats_no_finished_trial(shop, s3, s3_server, tmp
     assert all(objects[name] == content for name, content in done.items())
     assert "2 of 7 trials failed" in output and "not finite" in output and "Traceback" not in output
     assert {name.rpartition(".")[2] for name in objects} == {
+        "html",
         "json",
         "yaml",
         "parquet",
@@ -206,7 +208,9 @@ def test_a_killed_sweep_in_s3_repeats_no_finished_trial(shop, s3, s3_server, tmp
     }
     assert not any("checkpoints" in name or s3_server.secret.encode() in objects[name] for name in objects)
 
-    sweep = seqrec.tune(shop, f"{s3}/sweep", tmp_path / "grid.yaml", search="asha", settings=settings)
+    sweep = seqrec.tune(
+        shop, f"{s3}/sweep", tmp_path / "grid.yaml", model="ufrec", search="asha", settings=settings
+    )
     assert s3_server.objects(s3) == objects
     rows = {row["train.learning_rate"]: row for row in sweep.trials.to_pylist()}
     assert (rows[1e-5]["status"], rows[0.006]["status"], rows[1e30]["status"]) == (
