@@ -1,5 +1,7 @@
 # UFRec trained as its paper does: plain Adam on 256 shuffled prefixes a step.
-extends: ufrec
+extends: sasrec
+objectives:
+  future: {}
 train:
   batching: prefixes
   batch_targets: 256
