@@ -104,5 +104,5 @@ class Bench:
         return Measured(time.perf_counter() - started, peak / 1e9, out)
 
     def train(self, dataset: Dataset, epochs: int, *options: object) -> Measured:
-        usual = "--model=ufrec", "--no-report", f"--set=train.epochs={epochs}"
+        usual = "--model=sasrec+uf", "--no-report", f"--set=train.epochs={epochs}"
         return self.command("train", dataset, *usual, *options, out=self.fresh())

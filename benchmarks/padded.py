@@ -88,7 +88,7 @@ def compare(name: str, training: Histories, budget: float = 10) -> None:
     table.heading(
         f"An epoch on {name}, {runtime.device.type}", "Model", "Precision", "Padded, s", "seqrec, s", "Ratio"
     )
-    for recipe in ("sasrec", "ufrec"):
+    for recipe in ("sasrec", "sasrec+uf"):
         learner = Learner(load_config(recipe, {}), Facts(np.bincount(training.items)), 0, runtime)
         fast, plain = packed_epoch(learner, training), padded_epoch(learner, training, budget)
         table.row(recipe, learner.dtype, plain, fast, plain / fast)

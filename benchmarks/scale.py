@@ -8,7 +8,6 @@ def _catalogue(bench: Bench, model: str, **shape: int) -> None:
     run = bench.command(
         "run",
         bench.synthetic_log(".parquet", **shape),
-        "--model=ufrec",
         "--set=train.epochs=1",
         "--no-refit",
         f"--model={model}",
@@ -22,7 +21,7 @@ def _catalogue(bench: Bench, model: str, **shape: int) -> None:
 
 
 def million_items(bench: Bench) -> None:
-    _catalogue(bench, "ufrec", users=5_000, items=1_000_000, events=1_200_000)
+    _catalogue(bench, "sasrec+uf", users=5_000, items=1_000_000, events=1_200_000)
 
 
 def ten_million_items(bench: Bench) -> None:

@@ -11,9 +11,9 @@ from benchmarks.bench import Bench
 
 def asha(bench: Bench) -> None:
     label, log = bench.log("office")
-    dataset = bench.prepare(log)
-    single = bench.command("train", dataset, "--model=ufrec", out=bench.fresh())
-    sweep = bench.command("tune", dataset, "--grid=ufrec", "--search=asha", out=(out := bench.fresh()))
+    dataset, model = bench.prepare(log), "--model=sasrec+uf"
+    single = bench.command("train", dataset, model, out=bench.fresh())
+    sweep = bench.command("tune", dataset, model, "--grid=ufrec", "--search=asha", out=(out := bench.fresh()))
     trials = pq.read_table(out / "trials.parquet").to_pylist()
     (best,) = (trial for trial in trials if trial["best"])
     table.heading(f"UFRec's grid under ASHA, {label}", "", "Seconds", "Runs", "Epochs", "Validation NDCG@10")

@@ -58,7 +58,8 @@ def epochs(bench: Bench) -> None:
             dataset = bench.prepare(log)
             settings = f"--set=train.precision={precision}", f"--set=model.max_len={length}"
             ours = {
-                model: bench.train(dataset, 2, "--model", model, *settings) for model in ("sasrec", "ufrec")
+                model: bench.train(dataset, 2, "--model", model, *settings)
+                for model in ("sasrec", "sasrec+uf")
             }
             rates = [run.targets_per_second for run in ours.values()]
             targets = dataset.manifest["split"]["training_targets"]

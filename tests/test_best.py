@@ -74,6 +74,7 @@ def test_settings_follow_the_data_unless_they_are_given(shop_log, shop, tmp_path
     huge = adapted(load_config("best", {}), replace(shop, manifest=shop.manifest | {"split": split}))
     assert huge.train.sparse(10**6) and not usual.train.sampled(shop.trained_items)
     assert huge.train.weight_decay < usual.train.weight_decay / 100
+    assert huge.train.patience == load_config("best", {}).train.patience < usual.train.patience
 
     (tmp_path / "mine.yaml").write_text("extends: best\nmodel: {dim: 8}")
     mine = adapted(load_config(tmp_path / "mine.yaml", {"train": {"batch_targets": 7}}), shop)

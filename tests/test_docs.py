@@ -50,7 +50,7 @@ def test_every_recipe_and_default_is_documented():
     documented = {
         key: yaml.safe_load(value) for key, value in re.findall(r"\| `(\w+\.[\w.]+)` \| (\S+) \|", page)
     }
-    config = load_config("ufrec", {})
+    config = load_config("sasrec+uf", {})
     groups = {"model": config.model, "train": config.train, "objectives.future": config.objectives.future}
     actual = {
         f"{name}.{key}": value for name, group in groups.items() for key, value in group if key != "kind"

@@ -97,14 +97,14 @@ def test_a_plan_of_everything_trains_nothing(paper, absent, data, tmp_path, caps
     printed = capsys.readouterr().out
     assert f"{sum(runs.values())} run(s) to make: about" in printed and absent in caplog.text
     assert min(result.plan["seconds"].to_pylist()) > 0 and not (tmp_path / "runs").exists()
-    if paper == "ufrec":  # itself, four ablations, and 3 + 5 + 5 other values of K, τ and λ
-        assert runs["yelp", "ufrec"] == 3 * 18 and ("yelp", "lrd") not in runs
+    if paper == "ufrec":  # itself, five ablations, and 3 + 5 + 5 other values of K, τ and λ
+        assert runs["yelp", "ufrec"] == 3 * 19 and ("yelp", "lrd") not in runs
         assert "lrd, which needs text and attributes and times" in printed
     else:  # four settings, and the winner's two other seeds
         assert runs["netflix", "mrma"] == runs["baby", "rum"] == 6
 
 
-def test_figures_are_the_runs_own_beside_the_papers(ablated):
+def test_figures_are_the_runs_own_beside_the_papers(ablated, data):
     out, result = ablated
     whole, part = (rows(result, method=name, metric="ndcg@20")[0] for name in ("UFRec", "Without L_FC"))
     usual = load_config("ufrec", {}).objectives.future.contrast
@@ -114,14 +114,17 @@ def test_figures_are_the_runs_own_beside_the_papers(ablated):
         )
         assert row["low"] < row["value"] == pytest.approx(np.mean(row["by_seed"])) and row["seeds"] == [0, 1]
         assert (row["published"], row["difference"]) == (theirs, pytest.approx(row["value"] / theirs - 1))
-        assert row["verdict"] == "above" and row["low"] > theirs
+        assert row["verdict"] == ("above" if row["low"] > theirs else "within")
         config = yaml.safe_load((out / row["runs"][1] / "config.yaml").read_text())
         assert (config["objectives"]["future"]["contrast"], config["seed"]) == (contrast, 1)
     assert part["change"] == pytest.approx(part["value"] / whole["value"] - 1) and whole["change"] is None
     page = result.page.read_text()
-    assert f"| {whole['value']:.4f} ±" in page and f"0.0535 ▲{whole['difference']:+.1%}" in page
+    assert f"| {whole['value']:.4f} ±" in page and f"{whole['difference']:+.1%}" in page
     assert "This is not the paper's data" in page and "A trial, not the recipes as shipped" in page
     assert "trial" in result.page.name and json.loads(whole["settings"]) == QUICK
+
+    one_seed = seqrec.reproduce("ufrec", data, out, **UFREC | {"seeds": 1})  # two make a wide interval
+    assert {row["verdict"] for row in rows(one_seed)} == {"above"}
 
 
 def test_calls_share_their_runs_and_add_up_on_the_page(ablated, data, tmp_path):
@@ -129,7 +132,7 @@ def test_calls_share_their_runs_and_add_up_on_the_page(ablated, data, tmp_path):
     before = made(out)
     chosen = {"studies": "guidance,horizon,lengths", "models": ["ufrec", "fenrec"], "seeds": None, "seed": 1}
     result = seqrec.reproduce("ufrec", data, out, **UFREC | chosen)
-    assert before.items() < made(out).items() and len(made(out)) == 8 + 5  # one variant, three K, FENRec
+    assert before.items() < made(out).items() and len(made(out)) == 8 + 6  # two variants, three K, FENRec
 
     assert {row["part"] for row in rows(result, study="horizon")} == {"validation"}
     (row,) = rows(result, method="K = 3", metric="ndcg@20")

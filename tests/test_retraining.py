@@ -157,6 +157,14 @@ def test_neither_a_wrong_clock_nor_a_failed_index_stops_the_rounds(place, log, c
     assert Parent(seqrec.load(place)).fresh_from.year == 2024
 
 
+def test_a_new_version_is_indexed_at_the_recall_of_the_old(place, log, monkeypatch):
+    monkeypatch.setattr("seqrec.serving.indexing.MIN_ITEMS", 10)
+    monkeypatch.setattr("seqrec.serving.indexing.DEPTHS", (10,))
+    seqrec.load(place).build_index(recall=0.8)
+    assert seqrec.retrain(log(85), place, **OPTIONS).outcome == "published"
+    assert storage.read_json(seqrec.load(place).model_folder / "index/manifest.json")["recall"] == 0.8
+
+
 def test_a_log_of_the_last_week_alone_is_refused(place, log):
     with pytest.raises(SeqrecError, match="give the whole log"):
         seqrec.retrain(log(85)[len(log(70)) :], place, **OPTIONS)

@@ -23,6 +23,7 @@ from seqrec.pipeline.training import train_run
 from seqrec.pipeline.whole import Plan
 from seqrec.runs.run import Run
 from seqrec.serving.index import FOLDER as INDEX
+from seqrec.serving.indexing import DEFAULT_RECALL
 from seqrec.settings import Settings
 from seqrec.storage import Location
 from seqrec.storage.lease import Lease
@@ -160,8 +161,8 @@ def _candidate(
     verdict = {"outcome": "published", "reason": "it is the first", "gate": None}
     if parent:
         verdict = gate.judge(parent.run, candidate, config, rules.gate, plan.lists.seen)
-        if verdict["outcome"] != "rejected" and not storage.is_vacant(parent.run.model_folder / INDEX):
-            _index(candidate)
+        if verdict["outcome"] != "rejected" and not storage.is_vacant(old := parent.run.model_folder / INDEX):
+            _index(candidate, old)
     plan.finish(candidate)  # whatever the verdict, as a roll-back may choose it
     return {"warm": start is not None, **verdict}
 
@@ -177,13 +178,13 @@ def _fits(parent: Parent, config: Config, dataset: Dataset) -> bool:
     return True
 
 
-def _index(candidate: Run) -> None:
-    """A model that can have none is still served, by exact search."""
+def _index(candidate: Run, old: Location) -> None:
+    """At the recall of the old index. A model that can have none is still served, by exact search."""
     try:
-        candidate.build_index()
+        candidate.build_index(recall=storage.read_json(old / storage.MANIFEST).get("recall", DEFAULT_RECALL))
     except ClusterError:
         raise
-    except SeqrecError as error:
+    except (SeqrecError, FileNotFoundError) as error:
         logger.warning(f"Unlike the published model, the new one has no index: {error}")
 
 

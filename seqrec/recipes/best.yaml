@@ -11,6 +11,7 @@ adapt:
   - model.max_len
   - model.dropout
   - train.batch_targets
+  - train.patience
   - train.weight_decay
   - train.epsilon
   - train.softmax

@@ -125,7 +125,7 @@ def _ufrec() -> Iterator[Table]:
     yield Table("ablation", "Ablations", "ranking", _after(ufrec, parts), at_20, claim)
 
     parts = [changed("With unguided L_FS", contrast=0, uncertainty=False), changed("With L_FS", contrast=0)]
-    rows = _after(Row("Backbone", "sasrec"), parts)
+    rows = _after(changed("Backbone", contrast=0, supervision=0), parts)
     claim = "On Beauty and Office, unguided future supervision harms the backbone, and guided helps it."
     yield Table("guidance", "Uncertainty guidance", "ranking", rows, at_20, claim)
 

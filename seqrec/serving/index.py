@@ -98,7 +98,7 @@ class Index:
     def _head_vectors(self) -> np.ndarray:
         return self.vectors[self.head].T.copy()
 
-    def save(self, model: Location, checksum: str, measured: dict[str, Any]) -> None:
+    def save(self, model: Location, checksum: str, notes: dict[str, Any]) -> None:
         with storage.staged(model / FOLDER) as scratch:
             scratch.mkdir()
             arrays = {
@@ -107,7 +107,7 @@ class Index:
                 "head": self.head,
             }
             (scratch / FILE).write_bytes(save(arrays))
-            seal(scratch, "index", {"model": checksum, "efforts": self.efforts, "measured": measured})
+            seal(scratch, "index", {"model": checksum, "efforts": self.efforts, **notes})
             storage.remove(model / FOLDER)
 
     @classmethod

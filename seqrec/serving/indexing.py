@@ -53,7 +53,7 @@ def build_index(
         )
     found = index.nearest(queries[:count], DEPTHS[0])[1]
     measured = {"recall@10": float(np.isfinite(_places(exact[:count, :10], found)).mean()), "users": count}
-    index.save(folder, bundle.checksum, measured)
+    index.save(folder, bundle.checksum, {"recall": recall, "measured": measured})
     logger.info(f"The index finds {measured['recall@10']:.1%} of the top 10 of {count} other users")
     return measured
 

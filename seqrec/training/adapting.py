@@ -16,6 +16,8 @@ from seqrec.settings import flat
 STEPS_PER_EPOCH = 48
 MEMORY_EPOCHS = 3
 """Weight decay shrinks an untouched weight by a factor of e in so many epochs."""
+PATIENT_STEPS, MOST_PATIENCE = 220, 20
+"""On a small log a few epochs are too few steps to tell a plateau from the end."""
 DIMS = (500, 64), (5_000, 128), (FULL_SOFTMAX_ITEMS, 256), (500_000, 128)
 """The width for up to so many items. A very large catalogue is narrower again, for memory's sake."""
 SAMPLED_ITEMS = 4096
@@ -50,6 +52,7 @@ def _choices(config: Config, dataset: Dataset) -> dict[str, Any]:
         "model.max_len": 50 if targets < 50 * manifest["users"] else 100,
         "model.dropout": round(float(np.interp(density, np.log([30, 300]), [0.6, 0.2])), 1),
         "train.batch_targets": batch,
+        "train.patience": max(train.patience, min(math.ceil(PATIENT_STEPS * batch / targets), MOST_PATIENCE)),
         "train.weight_decay": float(f"{1 / (train.learning_rate * steps * MEMORY_EPOCHS):.2g}"),
         "train.epsilon": float(f"{0.2 / batch:.1g}"),
         "train.softmax": "sampled" if items > SAMPLED_ITEMS else "full",
