@@ -95,7 +95,8 @@ def test_text_is_used_where_it_can_be(tmp_path, monkeypatch):
         monkeypatch.setattr(adapting, "find_spec", lambda _, found=installed: found)
         assert adapted(load_config("best", {}), titled).model.text == expected
         assert adapted(load_config("best", {}), vectors).model.text == "auto"
-    assert adapted(load_config("best", {"model.text": None}), vectors).model.text is None
+    without, given = (adapted(load_config("best", {"model.text": text}), vectors) for text in (None, "auto"))
+    assert without.model.text is None and given.train.table_rate < without.train.table_rate
 
 
 def test_a_run_records_what_the_data_chose_and_is_not_taken_for_another(shop, tmp_path):

@@ -118,8 +118,8 @@ def test_figures_are_the_runs_own_beside_the_papers(ablated, data):
         config = yaml.safe_load((out / row["runs"][1] / "config.yaml").read_text())
         assert (config["objectives"]["future"]["contrast"], config["seed"]) == (contrast, 1)
     assert part["change"] == pytest.approx(part["value"] / whole["value"] - 1) and whole["change"] is None
-    page = result.page.read_text()
-    assert f"| {whole['value']:.4f} ±" in page and f"{whole['difference']:+.1%}" in page
+    page, mark = result.page.read_text(), "▲" if whole["verdict"] == "above" else "≈"
+    assert f"| {whole['value']:.4f} ±" in page and f"0.0535 {mark}{whole['difference']:+.1%}" in page
     assert "This is not the paper's data" in page and "A trial, not the recipes as shipped" in page
     assert "trial" in result.page.name and json.loads(whole["settings"]) == QUICK
 

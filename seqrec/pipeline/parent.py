@@ -57,10 +57,9 @@ class Parent:
         """Without pretraining, which has been done, and less patient unless `settings` say otherwise."""
         if not config.learns:
             raise SeqrecError(f"{config.recipe} is not trained by gradients, so it takes no --from")
-        train = config.train
         if "train.patience" not in flat(settings):
-            train = train.model_copy(update={"patience": min(train.patience, PATIENCE)})
-        return self.shaped(config).model_copy(update={"pretrain": None, "train": train})
+            config = config.settled({"train.patience": min(config.train.patience, PATIENCE)})
+        return self.shaped(config).model_copy(update={"pretrain": None})
 
     @cached_property
     def last_times(self) -> dict[str, int]:

@@ -2,7 +2,7 @@
 model: {kind: relative, dim: 256, heads: 4, blocks: 1}
 objectives:
   soft_labels: {}
-train: {learning_rate: 0.003, table_rate: 4, average: 0.3, patience: 4, watch: served, negatives: 1024}
+train: {learning_rate: 0.003, average: 0.3, patience: 4, watch: served, negatives: 1024}
 adapt:
   - model.text
   - model.dim
@@ -12,6 +12,7 @@ adapt:
   - model.dropout
   - train.batch_targets
   - train.patience
+  - train.table_rate
   - train.weight_decay
   - train.epsilon
   - train.softmax

@@ -44,8 +44,9 @@ def _choices(config: Config, dataset: Dataset) -> dict[str, Any]:
         batch = _power_of_two(targets / STEPS_PER_EPOCH, 256, 4096)
     steps = max(targets / batch, STEPS_PER_EPOCH / 2)
     density = math.log(targets / max(items, 1))
+    text = _text(dataset) if "model.text" in config.adapt else config.model.text
     return {
-        "model.text": _text(dataset) if "model.text" in config.adapt else None,
+        "model.text": text,
         "model.dim": next((dim for most, dim in DIMS if items <= most), 64),
         "model.clock": "time" if by_time else "position",
         "model.trend": 1.0 if by_time else 0.5,
@@ -53,6 +54,7 @@ def _choices(config: Config, dataset: Dataset) -> dict[str, Any]:
         "model.dropout": round(float(np.interp(density, np.log([30, 300]), [0.6, 0.2])), 1),
         "train.batch_targets": batch,
         "train.patience": max(train.patience, min(math.ceil(PATIENT_STEPS * batch / targets), MOST_PATIENCE)),
+        "train.table_rate": 1.5 if text else 4.0,
         "train.weight_decay": float(f"{1 / (train.learning_rate * steps * MEMORY_EPOCHS):.2g}"),
         "train.epsilon": float(f"{0.2 / batch:.1g}"),
         "train.softmax": "sampled" if items > SAMPLED_ITEMS else "full",
