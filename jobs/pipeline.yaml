@@ -6,8 +6,8 @@ min_user_events: 3
 model: ufrec
 grid:
   model.dim: [64, 128]
-  model.dropout: [0.2, 0.35, 0.5]
-  train.learning_rate: [0.002, 0.006]
+  model.dropout: [0.2, 0.3, 0.5]
+  train.learning_rate: [0.003, 0.006]
   objectives.future.horizon: [2, 3]
 search: asha
 time_budget: 2h

@@ -79,6 +79,8 @@ def test_settings_follow_the_data_unless_they_are_given(shop_log, shop, tmp_path
     (tmp_path / "mine.yaml").write_text("extends: best\nmodel: {dim: 8}")
     mine = adapted(load_config(tmp_path / "mine.yaml", {"train": {"batch_targets": 7}}), shop)
     assert (mine.model.dim, mine.train.batch_targets, mine.model.dropout) == (8, 7, usual.model.dropout)
+    (tmp_path / "staged.yaml").write_text("extends: ufrec\npretrain: {extends: ufrec}")
+    assert adapted(load_config(tmp_path / "staged.yaml", {}), shop).pretrain.train.learning_rate == 0.003
     with pytest.raises(SeqrecError, match="cannot be left to the data"):
         adapted(load_config("best", {"adapt": ["model.heads"]}), shop)
     with pytest.raises(SeqrecError, match="cannot be left to the data"):

@@ -56,7 +56,10 @@ def stopped_at(stop):
 
 @pytest.mark.parametrize(
     ("recipe", "changes"),
-    [("ufrec", {"train.softmax": "sampled", "train.negatives": 32}), ("s2pnm", {"pretrain.train.epochs": 1})],
+    [
+        ("ufrec", {"train.softmax": "sampled", "train.negatives": 32, "train.updates": "sparse"}),
+        ("s2pnm", {"pretrain.train.epochs": 1}),
+    ],
 )
 def test_a_run_resumes_within_an_epoch(recipe, changes, shop, tmp_path, monkeypatch):
     monkeypatch.setattr(

@@ -28,7 +28,7 @@ def measure(run, runtime):
     found = {}
     for recipe, changes in [
         ("ufrec", {}),
-        ("ufrec", {"train.softmax": "sampled", "train.negatives": 16}),
+        ("ufrec", {"train.softmax": "sampled", "train.negatives": 16, "train.updates": "sparse"}),
         ("s2pnm", {"task": "rating"}),
         ("s2pnm+uf", {}),
         ("biasedmf", {"train.softmax": "sampled"}),

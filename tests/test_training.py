@@ -101,7 +101,7 @@ def test_many_shards_train_each_target_and_evaluate_each_user_once(tmp_path, mon
     ("recipe", "changes", "stop"),
     [
         ("ufrec", {}, 2),
-        ("ufrec", {"train.softmax": "sampled", "train.negatives": 32}, 2),
+        ("ufrec", {"train.softmax": "sampled", "train.negatives": 32, "train.updates": "sparse"}, 2),
         ("caser", {}, 2),
         *(("s2pnm", {}, stop) for stop in (2, 3, 4, 6, -1)),  # in pretraining, the main stage and the refit
     ],

@@ -58,7 +58,9 @@ def _expanded(values: dict[str, Any], task: Any) -> dict[str, Any]:
             raise SeqrecError(f"a recipe's {task!r} section must hold settings")
         own = _merged(own, values[task])
     if isinstance(own.get("pretrain"), dict):
-        own["pretrain"] = _expanded(own["pretrain"], task)
+        stated, own["pretrain"] = own["pretrain"], _expanded(own["pretrain"], task)
+        if "adapt" not in stated:  # only the main stage follows the data
+            own["pretrain"].pop("adapt", None)
     if (base := values.get("extends")) is None:
         return own
     if base not in recipe_names():

@@ -2,7 +2,7 @@
 model: {kind: relative, dim: 256, heads: 4, blocks: 1}
 objectives:
   soft_labels: {}
-train: {learning_rate: 0.003, average: 0.3, patience: 4, watch: served, negatives: 1024}
+train: {learning_rate: 0.003, table_rate: 4, average: 0.3, patience: 4, watch: served, negatives: 1024}
 adapt:
   - model.text
   - model.dim

@@ -54,7 +54,7 @@ def _choices(config: Config, dataset: Dataset) -> dict[str, Any]:
         "model.dropout": round(float(np.interp(density, np.log([30, 300]), [0.6, 0.2])), 1),
         "train.batch_targets": batch,
         "train.patience": max(train.patience, min(math.ceil(PATIENT_STEPS * batch / targets), MOST_PATIENCE)),
-        "train.table_rate": 1.5 if text else 4.0,
+        "train.table_rate": min(train.table_rate, 1.5) if text else train.table_rate,
         "train.weight_decay": float(f"{1 / (train.learning_rate * steps * MEMORY_EPOCHS):.2g}"),
         "train.epsilon": float(f"{0.2 / batch:.1g}"),
         "train.softmax": "sampled" if items > SAMPLED_ITEMS else "full",
