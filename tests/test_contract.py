@@ -271,7 +271,7 @@ def test_two_workers_find_what_one_does_for_every_recipe_and_a_plug_in(dataset, 
     (tmp_path / "mine.yaml").write_text(blocks("extending.md", "yaml")[0])
     with monkeypatch.context() as patched:  # the workers are told nothing of the file
         patched.setenv("SEQREC_PLUGINS", os.fspath(tmp_path / "mine.py"))
-        configs["plug-in"] = load_config(tmp_path / "mine.yaml", {})
+        configs["plug-in"] = load_config(tmp_path / "mine.yaml", {"train.precision": "fp32"})
     shared, metrics = launch(lambda runtime: measure(configs, dataset, runtime), Placement(workers=2), print)
     alone, expected = measure(configs, dataset, Runtime(CPU))
     torch.testing.assert_close(shared, alone, rtol=1e-3, atol=1e-5)

@@ -102,7 +102,7 @@ def test_a_trial_taken_rung_by_rung_equals_a_run_and_never_reads_the_test_part(s
 
     monkeypatch.setattr(held_out, "read_held_out", spy)
     with leased(tmp_path / "trial") as lease:
-        job = TrialJob(load_config("ufrec", settings), shop, Archive(lease.folder, lease, 300))
+        job = TrialJob(adapted(load_config("ufrec", settings), shop), shop, Archive(lease.folder, lease, 300))
         outcomes = [job(Runtime(CPU), pause) for pause in (Pause(deadline=0), Pause(epoch=3), NEVER)]
     assert [(o.status, o.epochs) for o in outcomes] == [("running", 1), ("running", 3), ("finished", 5)]
     assert outcomes[-1].merits == [epoch["validation"]["ndcg@10"] for epoch in run.metrics["epochs"]]
@@ -183,7 +183,7 @@ def test_asha_remembers_the_bar_that_was_set_before_a_restart():
 @pytest.mark.ray
 def test_a_killed_sweep_in_s3_repeats_no_finished_trial(shop, s3, s3_server, tmp_path):
     (tmp_path / "grid.yaml").write_text(
-        "train.learning_rate: [1.0e-5, 1.0e-4, 0.001, 0.006, 0.02, 1.0e+30, -1]"
+        "train.learning_rate: [1.0e-5, 1.0e-4, 0.001, 0.003, 0.02, 1.0e+30, -1]"
     )
     settings = QUICK | {"train.epochs": 9}
     words = "tune", shop.path, f"--out={s3}/sweep", "--grid", tmp_path / "grid.yaml", "--search=asha"
@@ -213,7 +213,7 @@ def test_a_killed_sweep_in_s3_repeats_no_finished_trial(shop, s3, s3_server, tmp
     )
     assert s3_server.objects(s3) == objects
     rows = {row["train.learning_rate"]: row for row in sweep.trials.to_pylist()}
-    assert (rows[1e-5]["status"], rows[0.006]["status"], rows[1e30]["status"]) == (
+    assert (rows[1e-5]["status"], rows[0.003]["status"], rows[1e30]["status"]) == (
         "stopped",
         "finished",
         "failed",
