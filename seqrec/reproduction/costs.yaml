@@ -2,6 +2,7 @@
 # One core of an AMD EPYC, on a synthetic log: OMP_NUM_THREADS=1 make bench ARGS=costs
 ranking:
   bert4rec: 26
+  best: 44
   bpr: 10
   bsarec: 126
   caser: 32
