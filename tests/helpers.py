@@ -71,7 +71,8 @@ def quick(recipe):
     wanted = FACTOR_SIZES if config.model.factors else QUICK | {"model.gru": 16}
     has = {f"model.{key}" for key, _ in config.model}
     settings = {key: value for key, value in wanted.items() if key in has or key.startswith("train.")}
-    return settings | ({"pretrain.train.epochs": 2} if config.pretrain else {})
+    first = {"pretrain.train.epochs": 2, "pretrain.train.precision": "fp32"}
+    return settings | (first if config.pretrain else {})
 
 
 def task_of(recipe):
