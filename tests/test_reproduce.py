@@ -26,7 +26,10 @@ LISTS = [
     [(items[0] + step) % 60 if step % 3 else item for step, item in enumerate(items)]
     for items in random_lists(90, 60, 5, 12)
 ]
-UFREC = {"studies": "ablation", "datasets": "yelp", "models": "ufrec", "seeds": 2, "settings": QUICK}
+# Two seeds make a wide interval. With these settings it still lies above the paper's figures.
+PINNED = QUICK | {"model.dropout": 0.5, "train.learning_rate": 0.006, "train.weight_decay": 0.1}
+PINNED |= {"train.epsilon": 1e-8, "train.average": 0.15, "objectives.future.temperature": 3}
+UFREC = {"studies": "ablation", "datasets": "yelp", "models": "ufrec", "seeds": 2, "settings": PINNED}
 ONE_RUN = UFREC | {"studies": "lengths", "seeds": 1}
 
 
@@ -104,7 +107,7 @@ def test_a_plan_of_everything_trains_nothing(paper, absent, data, tmp_path, caps
         assert runs["netflix", "mrma"] == runs["baby", "rum"] == 6
 
 
-def test_figures_are_the_runs_own_beside_the_papers(ablated, data):
+def test_figures_are_the_runs_own_beside_the_papers(ablated):
     out, result = ablated
     whole, part = (rows(result, method=name, metric="ndcg@20")[0] for name in ("UFRec", "Without L_FC"))
     usual = load_config("ufrec", {}).objectives.future.contrast
@@ -114,17 +117,14 @@ def test_figures_are_the_runs_own_beside_the_papers(ablated, data):
         )
         assert row["low"] < row["value"] == pytest.approx(np.mean(row["by_seed"])) and row["seeds"] == [0, 1]
         assert (row["published"], row["difference"]) == (theirs, pytest.approx(row["value"] / theirs - 1))
-        assert row["verdict"] == ("above" if row["low"] > theirs else "within")
+        assert row["verdict"] == "above" and row["low"] > theirs
         config = yaml.safe_load((out / row["runs"][1] / "config.yaml").read_text())
         assert (config["objectives"]["future"]["contrast"], config["seed"]) == (contrast, 1)
     assert part["change"] == pytest.approx(part["value"] / whole["value"] - 1) and whole["change"] is None
-    page, mark = result.page.read_text(), "▲" if whole["verdict"] == "above" else "≈"
-    assert f"| {whole['value']:.4f} ±" in page and f"0.0535 {mark}{whole['difference']:+.1%}" in page
+    page = result.page.read_text()
+    assert f"| {whole['value']:.4f} ±" in page and f"0.0535 ▲{whole['difference']:+.1%}" in page
     assert "This is not the paper's data" in page and "A trial, not the recipes as shipped" in page
-    assert "trial" in result.page.name and json.loads(whole["settings"]) == QUICK
-
-    one_seed = seqrec.reproduce("ufrec", data, out, **UFREC | {"seeds": 1})  # two make a wide interval
-    assert {row["verdict"] for row in rows(one_seed)} == {"above"}
+    assert "trial" in result.page.name and json.loads(whole["settings"]) == PINNED
 
 
 def test_calls_share_their_runs_and_add_up_on_the_page(ablated, data, tmp_path):
