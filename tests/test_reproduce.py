@@ -309,7 +309,7 @@ def test_on_ray_and_in_s3_the_figures_are_the_same_and_a_failure_is_alone(ablate
     s3_server.put(f"{s3}/data/yelp.txt", (data / "ufrec/yelp.txt").read_bytes())
     words = "reproduce", "ufrec", f"--data={s3}/data", f"--out={s3}/out", "--dataset=yelp", "--seeds=2"
     # Only the second recipe has this setting, and it diverges.
-    settings = QUICK | {"objectives.same_target.weight": "1.0e+300"}
+    settings = PINNED | {"objectives.same_target.weight": "1.0e+300"}
     chosen = "--study=comparison", "--model=ufrec,duorec", "--workers=1"
     with Command.seqrec(*words, *chosen, *set_options(settings)) as command:
         output = command.ends(status=1)
