@@ -1,7 +1,8 @@
 """A run's typed settings."""
 
 from collections.abc import Iterable, Mapping
-from operator import attrgetter
+from functools import reduce
+from operator import getitem
 from typing import Any, Literal, Self
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, PositiveInt, model_validator
@@ -10,7 +11,7 @@ from seqrec.devices import Precision
 from seqrec.models.config import AnyModel
 from seqrec.objectives.config import ObjectiveConfig, ObjectivesConfig
 from seqrec.registry import Need, Part, Task
-from seqrec.settings import Settings
+from seqrec.settings import Settings, flat
 
 FULL_SOFTMAX_ITEMS = 50_000
 """The largest catalogue that is scored whole at every step, unless `train.softmax` says otherwise."""
@@ -19,6 +20,7 @@ FULL_SOFTMAX_ITEMS = 50_000
 class TrainConfig(Settings):
     epochs: PositiveInt = 200
     patience: PositiveInt = 10
+    plateau: PositiveInt = 4
     watch: Literal["all", "served"] = "all"
     validation_users: PositiveInt = 50_000
     batching: Literal["histories", "prefixes"] = "histories"
@@ -34,6 +36,8 @@ class TrainConfig(Settings):
     beta2: float = Field(0.999, ge=0, lt=1)
     epsilon: PositiveFloat = 1e-8
     weight_decay: NonNegativeFloat = 0.1
+    memory: PositiveFloat = 3.0
+    """If `weight_decay` is left to the data, it shrinks an untouched weight by e in so many epochs."""
     average: float = Field(0.15, ge=0, le=1)
     precision: Precision = "auto"
     softmax: Literal["auto", "full", "sampled"] = "auto"
@@ -91,15 +95,16 @@ class Config(Stage):
         content = self.model_dump()
         content["adapt"] = [key for key in self.adapt if key not in values]
         for key, value in values.items():
-            section, _, name = key.partition(".")
-            content[section][name] = value
+            *sections, name = key.split(".")
+            reduce(getitem, sections, content)[name] = value
         return self.parse(content)
 
     def settled_as(self, other: "Config", keys: Iterable[str]) -> Self:
         """With the other's values for those of these settings that are still open, if it is this recipe."""
         if (other.recipe, other.model.kind) != (self.recipe, self.model.kind):
             return self
-        return self.settled({key: attrgetter(key)(other) for key in keys if key in self.adapt})
+        theirs = flat(other.model_dump())
+        return self.settled({key: theirs[key] for key in keys if key in self.adapt and key in theirs})
 
     @property
     def stages(self) -> list[Stage]:

@@ -27,7 +27,7 @@ class BidirectionalConfig(BlocksConfig):
     max_len: int = Field(50, ge=2)
 
     def build(self, facts: Facts) -> Model:
-        return Bidirectional(self, facts)
+        return Bidirectional(self, facts).started_from(facts.counts)
 
 
 class BERT4RecConfig(BidirectionalConfig):

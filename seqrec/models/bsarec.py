@@ -30,7 +30,7 @@ class BSARecConfig(BlocksConfig):
     """c: the lowest c // 2 + 1 frequencies are low."""
 
     def build(self, facts: Facts) -> Model:
-        return BSARec(self, facts)
+        return BSARec(self, facts).started_from(facts.counts)
 
 
 class BSARec(Transformer):

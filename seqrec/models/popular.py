@@ -1,13 +1,29 @@
-"""The yardstick: every history gets the items with the most training events."""
+"""Popularity: as a yardstick that gives every history the same list, and as a start for other models."""
 
 from typing import Literal
 
+import numpy as np
 import torch
 
 from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.models.base import Model, Table
 from seqrec.models.config import ModelConfig
+
+PRIOR_UNIT = 8
+"""A query holds this, and an item its prior divided by it, which leaves the angles between items alone."""
+
+
+def log_popularity(counts: np.ndarray) -> np.ndarray:
+    """With a mean of 0."""
+    logs = np.log(np.maximum(counts, 1))
+    return logs - logs.mean()
+
+
+def skew(counts: np.ndarray) -> float:
+    """What knowing popularity alone takes off the cross-entropy of the next item, in nats."""
+    counts = np.maximum(counts, 1)
+    return float(np.average(np.log(counts / counts.mean()), weights=counts))
 
 
 class PopularConfig(ModelConfig):

@@ -18,11 +18,9 @@ from seqrec.data.facts import Facts
 from seqrec.models.attention import picked
 from seqrec.models.base import Model, Table, Training, look_up
 from seqrec.models.grid import Cells
+from seqrec.models.popular import PRIOR_UNIT, log_popularity
 from seqrec.models.transformer import Block, BlocksConfig, Transformer
 from seqrec.models.trend import Clock, log_trends
-
-PRIOR_UNIT = 8
-"""A query holds this, and an item its prior divided by it, which leaves the angles between items alone."""
 
 
 class RelativeConfig(BlocksConfig):
@@ -53,8 +51,8 @@ class Relative(Transformer):
         self.by_distance = nn.Parameter(-(slopes * torch.arange(config.max_len).log1p()).flatten())
 
     def prime(self, training: Training) -> None:
-        config, logs = self.config, np.log(self.counts)
-        usual = config.popularity * (logs - logs.mean())
+        config = self.config
+        usual = config.popularity * log_popularity(self.counts)
         now = usual + config.trend * log_trends(training, self.counts, config.clock)
         self.priors.copy_(torch.from_numpy(np.stack([usual, now], 1) / PRIOR_UNIT))
 

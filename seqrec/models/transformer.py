@@ -4,8 +4,9 @@ Positions count from a history's first event, so one causal pass gives the state
 """
 
 from collections.abc import Callable
-from typing import Any, Literal
+from typing import Any, Literal, Self, cast
 
+import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import nn
@@ -18,6 +19,10 @@ from seqrec.models.base import Events, Exportable, Model, Table
 from seqrec.models.config import HeadsConfig, ModelConfig
 from seqrec.models.dropout import Dropout
 from seqrec.models.grid import Cells, Grid
+from seqrec.models.popular import PRIOR_UNIT, log_popularity, skew
+
+SKEWED = 0.7
+"""In nats. No stall was seen up to 0.6, and a start from popularity gains nothing there."""
 
 
 class StackConfig(HeadsConfig):
@@ -40,7 +45,7 @@ class TransformerConfig(BlocksConfig):
     kind: Literal["transformer"] = "transformer"
 
     def build(self, facts: Facts) -> Model:
-        return Transformer(self, facts, lambda: Block(self))
+        return Transformer(self, facts, lambda: Block(self)).started_from(facts.counts)
 
 
 class Transformer(Exportable):
@@ -59,6 +64,18 @@ class Transformer(Exportable):
         self.norm = nn.LayerNorm(config.dim) if normed else nn.Identity()
         self.dropout = Dropout(config.dropout)
         self.blocks = nn.ModuleList(block() for _ in range(config.blocks))
+
+    @torch.no_grad()
+    def started_from(self, counts: np.ndarray) -> Self:
+        """If these counts are skewed, the last column of the states and the items begins as their popularity.
+
+        Else the quickest way to learn it is one state for all histories, and post-norm blocks get stuck there.
+        """
+        if skew(counts) > SKEWED:
+            norm = cast(Block, self.blocks[-1]).output_norm
+            norm.weight[-1], norm.bias[-1] = 0, PRIOR_UNIT
+            self.items.weight[:, -1] = torch.from_numpy(log_popularity(counts) / PRIOR_UNIT)
+        return self
 
     def encode(self, batch: Batch) -> torch.Tensor:
         grid = Grid.pack(batch)

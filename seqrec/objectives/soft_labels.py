@@ -4,6 +4,7 @@ import numpy as np
 from pydantic import Field
 
 from seqrec.data.facts import Facts
+from seqrec.data.histories import Histories, pair_keys, ranges
 from seqrec.devices import upload
 from seqrec.models.base import Model
 from seqrec.objectives.base import Objective, Step, Term
@@ -35,3 +36,22 @@ class SoftLabels(Objective):
         weights[:, 0] -= 1
         moved = (step.model.score_sets(step.states, items) * upload(weights, step.device, np.float32)).sum()
         return {"soft_labels": Term(step.next_item[0] - moved, step.targets)}
+
+
+def persistence(histories: Histories) -> float:
+    """How well an item's usual successors foretell the event after next, over how well they do the next.
+
+    It is near 0 for a strict order and near 1 where order says nothing. No transition vouches for itself.
+    """
+    items, positions = histories.items, ranges(0, histories.lengths)
+    following = np.flatnonzero(positions >= 1)
+    known, others = np.sort(pair_keys(items[following - 1], items[following])), np.bincount(items) - 1
+
+    def foretold(gap: int) -> float:
+        events = np.flatnonzero(positions >= gap)
+        pairs = pair_keys(items[events - gap], items[events])
+        own = items[events - gap + 1] == items[events]
+        counts = np.searchsorted(known, pairs, "right") - np.searchsorted(known, pairs) - own
+        return (counts / np.maximum(others[items[events - gap]], 1)).sum() / max(len(events), 1)
+
+    return foretold(2) / at_once if (at_once := foretold(1)) else 0.0

@@ -69,10 +69,10 @@ def _expanded(values: dict[str, Any], task: Any) -> dict[str, Any]:
 
 
 def _changed(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:
-    """A setting that is given is no longer left to the data."""
+    """A setting that is given, or whose objective is switched off, is no longer left to the data."""
     if isinstance(base.get("adapt"), list):
-        given = flat(changes)
-        base = base | {"adapt": [key for key in base["adapt"] if str(key) not in given]}
+        given = tuple(f"{key}." for key in flat(changes))
+        base = base | {"adapt": [key for key in base["adapt"] if not f"{key}.".startswith(given)]}
     return _merged(base, changes)
 
 

@@ -1,8 +1,16 @@
 # Our strongest ranker. It fits its settings to the data, and uses item text where there is any.
 model: {kind: relative, dim: 256, heads: 4, blocks: 1}
 objectives:
-  soft_labels: {}
-train: {learning_rate: 0.003, table_rate: 4, average: 0.3, patience: 4, watch: served, negatives: 1024}
+  soft_labels: {horizon: 8}
+train:
+  learning_rate: 0.003
+  table_rate: 4
+  memory: 2
+  average: 0.3
+  patience: 4
+  plateau: 1
+  watch: served
+  negatives: 1024
 adapt:
   - model.text
   - model.dim
@@ -10,6 +18,7 @@ adapt:
   - model.trend
   - model.max_len
   - model.dropout
+  - objectives.soft_labels.decay
   - train.batch_targets
   - train.patience
   - train.table_rate

@@ -12,6 +12,7 @@ import numpy as np
 import torch
 from torch import nn
 
+from seqrec.config import TrainConfig
 from seqrec.data.dataset import Dataset
 from seqrec.data.epochs import Dealer, batches, pools
 from seqrec.data.windows import Windows
@@ -28,6 +29,8 @@ from seqrec.training.validation import Validation
 REPORT_SECONDS = 1.0
 SETTLE_STEPS = 16
 """The workers pool their sums, and agree on whether a checkpoint is due, once in so many steps."""
+PLATEAU_STEPS = 10_000
+"""A ranker that knows only popularity after so many steps is taken to have nothing more to learn."""
 
 
 @dataclass(frozen=True)
@@ -75,7 +78,7 @@ def fit(
     dealer, last = learner.dealer(held_out_too=refit), refit_epochs or train.epochs
     numbers, total = range(len(position.epochs) + 1, last + 1), dealer.targets(dataset)
     for epoch, epoch_batches in zip(numbers, epochs(learner, dealer, dataset, numbers), strict=True):
-        if epoch - 1 - position.best_epoch >= train.patience:
+        if validation and _out_of_patience(position, train, validation):
             break
         if epoch > pause.epoch or runtime.agrees(epoch > 1 and time.time() > pause.deadline):
             return Fitted(best, position, resumed_from_step, paused=True)
@@ -111,6 +114,21 @@ def fit(
                 line += "  best"
         journal.save(state, position, line)
     return Fitted(best, position, resumed_from_step)
+
+
+def _out_of_patience(position: Position, train: TrainConfig, validation: Validation) -> bool:
+    """Many rankers learn popularity first, and stall there for longer than their patience."""
+    waited, longest = len(position.epochs) - position.best_epoch, train.patience * train.plateau
+    if waited < train.patience:
+        return False
+    best = position.epochs[position.best_epoch - 1]["validation"]
+    if waited >= longest or position.steps >= PLATEAU_STEPS or not validation.near_popularity(best):
+        return True
+    if waited == train.patience:
+        validation.runtime.report(
+            f"The model is not yet clear of popularity, so it gets {longest} epochs to improve (train.plateau)"
+        )
+    return False
 
 
 def epochs(learner: Learner, dealer: Dealer, dataset: Dataset, numbers: range) -> Iterator[Iterator[Windows]]:

@@ -1,13 +1,19 @@
 """What early stopping looks at: NDCG@20, or the frozen RMSE."""
 
+from functools import cached_property
+
 from seqrec.config import TrainConfig
 from seqrec.data.dataset import Dataset
 from seqrec.data.facts import Facts
 from seqrec.evaluation.evaluator import evaluate, measure_of
 from seqrec.evaluation.held_out import held_out
 from seqrec.models.base import Model
+from seqrec.models.popular import PopularConfig
 from seqrec.runtime import Runtime
 from seqrec.serving.ranker import Ranker
+
+CLEAR_LEAD = 1.25
+"""A ranker with less than this many times the score of the most popular items may have learned only those."""
 
 
 class Validation:
@@ -22,7 +28,19 @@ class Validation:
         self.metric = "rmse" if model.scale else "ndcg@20"
 
     def scores(self) -> dict[str, float]:
-        metrics = evaluate(self.ranker, self.users, self.measure, self.runtime).metrics
+        return self._scores(self.ranker)
+
+    def near_popularity(self, scores: dict[str, float]) -> bool:
+        """All workers must ask together."""
+        return self.metric != "rmse" and scores[self.metric] < CLEAR_LEAD * self._popular
+
+    @cached_property
+    def _popular(self) -> float:
+        model = PopularConfig().build(Facts(self.ranker.counts)).to(self.runtime.device)
+        return self._scores(Ranker(model, self.ranker.counts, self.ranker.features))[self.metric]
+
+    def _scores(self, ranker: Ranker) -> dict[str, float]:
+        metrics = evaluate(ranker, self.users, self.measure, self.runtime).metrics
         if self.metric == "rmse":
             return {"rmse": metrics["frozen"]["rmse"], "rolling_rmse": metrics["rolling"]["rmse"]}
         better = max(metrics.values(), key=lambda scope: scope[self.metric])
