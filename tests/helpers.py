@@ -1,6 +1,7 @@
 """Small builders that tests share. They need neither Ray nor DuckDB."""
 
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,6 +15,7 @@ from seqrec.recipes import load_config
 from seqrec.runtime import Runtime
 from seqrec.training.learner import Learner
 
+DATA = Path(__file__).parents[2] / "shared/data"
 CPU = torch.device("cpu")
 SCALE = RatingScale(mean=3.2, deviation=1.1, low=1, high=5)
 TINY = {"model.dim": 16, "model.inner": 32, "model.max_len": 12, "train.precision": "fp32"}

@@ -9,6 +9,7 @@ import seqrec
 from seqrec.config import TrainConfig
 from seqrec.errors import Diverged, SeqrecError
 from seqrec.models.trend import log_trends
+from seqrec.objectives.soft_labels import persistence
 from seqrec.recipes import load_config
 from seqrec.training import adapting, loop
 from seqrec.training.adapting import adapted
@@ -85,6 +86,40 @@ def test_settings_follow_the_data_unless_they_are_given(shop_log, shop, tmp_path
         adapted(load_config("best", {"adapt": ["model.heads"]}), shop)
     with pytest.raises(SeqrecError, match="cannot be left to the data"):
         adapted(load_config("popular", {"adapt": ["model.dim"]}), shop)
+
+
+def cycles(shuffled):
+    """Synthetic: each user goes through one of ten sets of 20 items."""
+    rng = np.random.default_rng(0)
+    lists = [user % 10 * 20 + (rng.integers(20) + np.arange(12)) % 20 for user in range(400)]
+    return [(rng.permutation(items) if shuffled else items).tolist() for items in lists]
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_persistence_equals_plain_counting(seed):
+    lists = random_lists(30, 8, 1, 9, seed)
+    starts = [(items, t) for items in lists for t in range(len(items))]
+
+    def share(items, t, gap):
+        others = [(row, s) for row, s in starts if row[s] == items[t] and (row is not items or s != t)]
+        return np.mean([row[s + 1 : s + 2] == [items[t + gap]] for row, s in others])
+
+    first, second = (
+        np.mean([share(*at, gap) for at in starts if at[1] + gap < len(at[0])]) for gap in (1, 2)
+    )
+    assert persistence(ragged(lists)) == pytest.approx(second / first)
+    assert persistence(ragged([[0], [1]])) == persistence(ragged([[0, 1, 2]])) == 0
+
+
+def test_labels_reach_further_where_order_says_less(tmp_path):
+    ordered, shuffled = (seqrec.prepare(as_log(cycles(way)), tmp_path / str(way)) for way in (False, True))
+
+    def labels(dataset, changes):
+        return adapted(load_config("best", changes), dataset).objectives.soft_labels
+
+    assert (labels(ordered, {}).decay, labels(shuffled, {}).decay) == (0.3, 0.7)
+    assert labels(shuffled, {"objectives.soft_labels.decay": 0.1}).decay == 0.1
+    assert labels(shuffled, {"objectives.soft_labels": None, "objectives.next_item": {}}) is None
 
 
 def test_text_is_used_where_it_can_be(tmp_path, monkeypatch):

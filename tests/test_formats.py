@@ -8,7 +8,6 @@ import subprocess
 import sys
 import zipfile
 from collections import Counter
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -20,9 +19,9 @@ import seqrec
 from seqrec import SeqrecError
 from seqrec.data.delimited import Delimited
 from seqrec.data.text import Block
+from tests.helpers import DATA
 from tests.test_log import CLEAN, HISTORIES, histories
 
-DATA = Path(__file__).parents[2] / "shared/data"
 HEADER, *LINES = CLEAN.splitlines(keepends=True)
 JSON = (
     '{"user": "007", "item": "Caf\\u00e9", "time": 30}\n\n'

@@ -1,6 +1,5 @@
 import gzip
 import json
-from pathlib import Path
 
 import pandas as pd
 import pyarrow as pa
@@ -9,8 +8,8 @@ import pytest
 
 import seqrec
 from seqrec import SeqrecError
+from tests.helpers import DATA
 
-DATA = Path(__file__).parents[2] / "shared/data"
 LOG = pa.table({"user": ["u", "v", "w"], "item": ["007", "7", "x"]})
 ROWS = [
     {"item_id": "7", "title": 'The "Café", again', "genres": ["Comedy", "Drama"], "sales": 5},

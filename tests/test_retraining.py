@@ -18,6 +18,7 @@ from seqrec.pipeline import gate
 from seqrec.pipeline.parent import Parent
 from seqrec.pipeline.publication import Publication
 from seqrec.recipes import load_config
+from seqrec.serving.indexing import DEFAULT_RECALL
 from seqrec.storage.lease import leased
 from seqrec.training.adapting import adapted
 from seqrec.training.journal import Journal
@@ -157,12 +158,15 @@ def test_neither_a_wrong_clock_nor_a_failed_index_stops_the_rounds(place, log, c
     assert Parent(seqrec.load(place)).fresh_from.year == 2024
 
 
-def test_a_new_version_is_indexed_at_the_recall_of_the_old(place, log, monkeypatch):
+@pytest.mark.parametrize(("damaged", "recall"), [(False, 0.8), (True, DEFAULT_RECALL)])
+def test_a_new_version_is_indexed_at_the_recall_of_the_old(damaged, recall, place, log, monkeypatch):
     monkeypatch.setattr("seqrec.serving.indexing.MIN_ITEMS", 10)
     monkeypatch.setattr("seqrec.serving.indexing.DEPTHS", (10,))
     seqrec.load(place).build_index(recall=0.8)
+    if damaged:
+        (seqrec.load(place).model_folder / "index/manifest.json").write_text("{")
     assert seqrec.retrain(log(85), place, **OPTIONS).outcome == "published"
-    assert storage.read_json(seqrec.load(place).model_folder / "index/manifest.json")["recall"] == 0.8
+    assert storage.read_json(seqrec.load(place).model_folder / "index/manifest.json")["recall"] == recall
 
 
 def test_a_log_of_the_last_week_alone_is_refused(place, log):

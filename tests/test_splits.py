@@ -9,9 +9,7 @@ from hypothesis import strategies as st
 
 import seqrec
 from seqrec import SeqrecError
-from tests.helpers import as_log
-
-DATA = Path(__file__).parents[2] / "shared/data"
+from tests.helpers import DATA, as_log
 
 
 def users_of(dataset):

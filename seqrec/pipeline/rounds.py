@@ -2,6 +2,8 @@
 
 import hashlib
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -179,13 +181,22 @@ def _fits(parent: Parent, config: Config, dataset: Dataset) -> bool:
 
 
 def _index(candidate: Run, old: Location) -> None:
-    """At the recall of the old index. A model that can have none is still served, by exact search."""
+    """At the old index's recall, if that can be read. A model that can have none gets exact search."""
+    recall = DEFAULT_RECALL
+    with _warning_only(f"The new index gets the default recall of {recall}"):
+        recall = storage.read_manifest(old, "index").get("recall", recall)
+    with _warning_only("Unlike the published model, the new one has no index"):
+        candidate.build_index(recall=recall)
+
+
+@contextmanager
+def _warning_only(consequence: str) -> Iterator[None]:
     try:
-        candidate.build_index(recall=storage.read_json(old / storage.MANIFEST).get("recall", DEFAULT_RECALL))
+        yield
     except ClusterError:
         raise
-    except (SeqrecError, FileNotFoundError) as error:
-        logger.warning(f"Unlike the published model, the new one has no index: {error}")
+    except SeqrecError as error:
+        logger.warning(f"{consequence}: {error}")
 
 
 def _waiting(parent: Parent, found: str) -> Round:
