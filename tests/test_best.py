@@ -102,13 +102,18 @@ def test_persistence_equals_plain_counting(seed):
 
     def share(items, t, gap):
         others = [(row, s) for row, s in starts if row[s] == items[t] and (row is not items or s != t)]
-        return np.mean([row[s + 1 : s + 2] == [items[t + gap]] for row, s in others])
+        apart = [(row, s) for row, s in others if row is not items or not t <= s < t + gap]
+        return sum(row[s + 1 : s + 2] == [items[t + gap]] for row, s in apart) / len(others)
 
     first, second = (
         np.mean([share(*at, gap) for at in starts if at[1] + gap < len(at[0])]) for gap in (1, 2)
     )
     assert persistence(ragged(lists)) == pytest.approx(second / first)
     assert persistence(ragged([[0], [1]])) == persistence(ragged([[0, 1, 2]])) == 0
+
+
+def test_an_event_that_is_logged_twice_is_no_sign_of_persistence():
+    assert persistence(ragged([[0, 1], [0, 1], [2, 2, 3], [4, 5, 5]])) == 0
 
 
 def test_labels_reach_further_where_order_says_less(tmp_path):

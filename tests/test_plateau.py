@@ -11,10 +11,13 @@ from seqrec.data.facts import Facts
 from seqrec.models.popular import skew
 from seqrec.recipes import load_config
 from seqrec.training import loop
+from seqrec.training.journal import Journal
 from tests.helpers import DATA, QUICK, TINY, as_log, ragged
 
 PATIENT = QUICK | {"train.epochs": 60, "train.patience": 2, "train.learning_rate": 0.02, "model.dropout": 0}
 SKEWED = 1 + 3000 // np.arange(1, 301)
+DRAWS = np.random.default_rng(0).choice(300, (200, 6), p=SKEWED / SKEWED.sum()).tolist()
+"""Synthetic histories with nothing to learn but popularity."""
 
 
 def waited(lists, out, changes):
@@ -29,11 +32,28 @@ def test_patience_is_longer_only_at_the_level_of_popularity(tmp_path, monkeypatc
     cycles = [[(user + 7 * t) % 30 for t in range(5 + user % 15)] for user in range(120)]
     assert waited(cycles, tmp_path / "learned", {}) == 2 and "train.plateau" not in caplog.text
 
-    draws = np.random.default_rng(0).choice(300, (200, 6), p=SKEWED / SKEWED.sum()).tolist()
-    assert waited(draws, tmp_path / "stalled", {}) == 8 and "train.plateau" in caplog.text
-    assert waited(draws, tmp_path / "off", {"train.plateau": 1}) == 2
+    assert waited(DRAWS, tmp_path / "stalled", {}) == 8 and "train.plateau" in caplog.text
+    assert waited(DRAWS, tmp_path / "off", {"train.plateau": 1}) == 2
     monkeypatch.setattr(loop, "PLATEAU_STEPS", 1)
-    assert waited(draws, tmp_path / "long", {}) == 2
+    assert waited(DRAWS, tmp_path / "long", {}) == 2
+
+
+def test_an_epoch_that_the_plateau_granted_is_finished_after_a_stop(tmp_path, monkeypatch):
+    options = {"model": "sasrec", "settings": PATIENT, "refit": False, "report": False}
+    metrics = seqrec.run(as_log(DRAWS), tmp_path / "whole", **options).metrics
+    granted, save = metrics["best_epoch"] + 3, Journal.save
+
+    def stop(journal, state, position):
+        if len(position.epochs) + 1 == granted:
+            save(journal, state, position)
+            raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(loop, "SETTLE_STEPS", 1)
+        patch.setattr(Journal, "save_if_due", stop)
+        seqrec.run(as_log(DRAWS), tmp_path / "stopped", **options)
+    monkeypatch.setattr(loop, "PLATEAU_STEPS", 1)
+    assert len(seqrec.run(as_log(DRAWS), tmp_path / "stopped", **options).metrics["epochs"]) == granted
 
 
 def test_skew_is_the_divergence_from_equal_counts():

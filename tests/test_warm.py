@@ -180,6 +180,7 @@ def test_a_warm_start_keeps_what_was_learned_and_says_where_from(weeks, tmp_path
     assert warm.metrics["test"]["all"]["ndcg@10"] > 1.4 * fresh.metrics["test"]["all"]["ndcg@10"]
     config = yaml.safe_load((warm.path / "config.yaml").read_text())
     assert (config["recipe"], config["model"]["dim"], config["train"]["patience"]) == ("sasrec", 16, 3)
+    assert config["train"]["plateau"] == 1
     assert config["provenance"]["from"] == warm.metrics["from"]
     assert (warm.metrics["from"]["run"], fresh.metrics["from"]) == (str(old.path), None)
     assert warm.metrics["protocol"] == fresh.metrics["protocol"]

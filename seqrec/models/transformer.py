@@ -69,7 +69,7 @@ class Transformer(Exportable):
     def started_from(self, counts: np.ndarray) -> Self:
         """If these counts are skewed, the last column of the states and the items begins as their popularity.
 
-        Else the quickest way to learn it is one state for all histories, and post-norm blocks get stuck there.
+        Else the quickest way to learn it is one state for all histories, where post-norm blocks get stuck.
         """
         if skew(counts) > SKEWED:
             norm = cast(Block, self.blocks[-1]).output_norm

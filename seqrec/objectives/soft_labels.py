@@ -41,7 +41,8 @@ class SoftLabels(Objective):
 def persistence(histories: Histories) -> float:
     """How well an item's usual successors foretell the event after next, over how well they do the next.
 
-    It is near 0 for a strict order and near 1 where order says nothing. No transition vouches for itself.
+    It is near 0 for a strict order and near 1 where order says nothing. The transitions between two events
+    are no evidence for that pair.
     """
     items, positions = histories.items, ranges(0, histories.lengths)
     following = np.flatnonzero(positions >= 1)
@@ -49,9 +50,10 @@ def persistence(histories: Histories) -> float:
 
     def foretold(gap: int) -> float:
         events = np.flatnonzero(positions >= gap)
-        pairs = pair_keys(items[events - gap], items[events])
-        own = items[events - gap + 1] == items[events]
+        sources = items[events - gap]
+        pairs = pair_keys(sources, items[events])
+        own = sum(pair_keys(items[events - hop - 1], items[events - hop]) == pairs for hop in range(gap))
         counts = np.searchsorted(known, pairs, "right") - np.searchsorted(known, pairs) - own
-        return (counts / np.maximum(others[items[events - gap]], 1)).sum() / max(len(events), 1)
+        return (counts / np.maximum(others[sources], 1)).sum() / max(len(events), 1)
 
     return foretold(2) / at_once if (at_once := foretold(1)) else 0.0

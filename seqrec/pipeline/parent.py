@@ -57,8 +57,8 @@ class Parent:
         """Without pretraining, which has been done, and less patient unless `settings` say otherwise."""
         if not config.learns:
             raise SeqrecError(f"{config.recipe} is not trained by gradients, so it takes no --from")
-        if "train.patience" not in flat(settings):
-            config = config.settled({"train.patience": min(config.train.patience, PATIENCE)})
+        brisk = {"train.patience": min(config.train.patience, PATIENCE), "train.plateau": 1}
+        config = config.settled({key: value for key, value in brisk.items() if key not in flat(settings)})
         return self.shaped(config).model_copy(update={"pretrain": None})
 
     @cached_property

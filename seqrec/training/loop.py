@@ -78,7 +78,7 @@ def fit(
     dealer, last = learner.dealer(held_out_too=refit), refit_epochs or train.epochs
     numbers, total = range(len(position.epochs) + 1, last + 1), dealer.targets(dataset)
     for epoch, epoch_batches in zip(numbers, epochs(learner, dealer, dataset, numbers), strict=True):
-        if validation and _out_of_patience(position, train, validation):
+        if validation and position.current is None and _out_of_patience(position, train, validation):
             break
         if epoch > pause.epoch or runtime.agrees(epoch > 1 and time.time() > pause.deadline):
             return Fitted(best, position, resumed_from_step, paused=True)
@@ -126,7 +126,7 @@ def _out_of_patience(position: Position, train: TrainConfig, validation: Validat
         return True
     if waited == train.patience:
         validation.runtime.report(
-            f"The model is not yet clear of popularity, so it gets {longest} epochs to improve (train.plateau)"
+            f"Not yet clear of popularity, so the model gets {longest} epochs to improve (train.plateau)"
         )
     return False
 
