@@ -12,7 +12,7 @@ from seqrec.models.popular import PopularConfig
 from seqrec.runtime import Runtime
 from seqrec.serving.ranker import Ranker
 
-CLEAR_LEAD = 1.25
+CLEAR_LEAD = 1.5
 """A ranker with less than this many times the score of the most popular items may have learned only those."""
 
 
