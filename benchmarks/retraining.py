@@ -25,7 +25,7 @@ WITHHELD = 0.1
 def warm_start(bench: Bench, recipe: str = "best") -> None:
     table.heading(
         f"A warm start of {recipe} on MovieTweetings",
-        "Start", "Best validation NDCG@10", "Epochs",
+        "Start", "Best validation NDCG@10", "That of the epoch kept", "Epochs",
         "Seconds to the fresh model's best", "Seconds in all", "Targets to that", "Targets in all",
     )  # fmt: skip
     if not (log := bench.data / TWEETS).exists():
@@ -39,7 +39,10 @@ def warm_start(bench: Bench, recipe: str = "best") -> None:
     goal = max(_curve(fresh))
     for name, run in {"Fresh": fresh, "Warm": warm}.items():
         costs = (cost for unit in ("seconds", "targets") for cost in _costs(run, unit, goal))
-        table.row(name, f"{max(_curve(run)):.4f}", len(_curve(run)), *costs)
+        curve = _curve(run)
+        table.row(
+            name, f"{max(curve):.4f}", f"{curve[run.metrics['best_epoch'] - 1]:.4f}", len(curve), *costs
+        )
     print(f"\nStarted from: {warm.metrics['from']}")
     _gate(log, published, options)
 
@@ -57,7 +60,7 @@ def _costs(run: Run, unit: str, goal: float) -> tuple[float | str, float]:
 def _gate(log: Path, published: Path, options: dict[str, Any]) -> None:
     table.heading("The gate, a month later", "Candidate", "Outcome", "Its NDCG@10", "Published", "Users", "p")
     for name, changes in {
-        "Damaged by a rate of 5": {"train.learning_rate": 5, "train.epochs": 1},
+        "Damaged by a rate of 1": {"train.learning_rate": 1, "train.epochs": 1},
         "Sound": {},
     }.items():
         result = seqrec.retrain(log, published, settings=changes, **options)

@@ -22,7 +22,7 @@ from seqrec.models.grid import Cells, Grid
 from seqrec.models.popular import PRIOR_UNIT, log_popularity, skew
 
 SKEWED = 0.7
-"""In nats. No stall was seen up to 0.6, and a start from popularity gains nothing there."""
+"""In nats. `sasrec` collapsed at 0.8. At 0.6 it did not, and a start from popularity gained nothing."""
 
 
 class StackConfig(HeadsConfig):
