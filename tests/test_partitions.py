@@ -17,8 +17,9 @@ from hypothesis import strategies as st
 
 import seqrec
 from seqrec import SeqrecError
+from tests.helpers import DATA
 
-OFFICE = Path(__file__).parents[2] / "shared/data/ratings/amazon-office/ratings_5core.csv"
+OFFICE = DATA / "ratings/amazon-office/ratings_5core.csv"
 FILTERS = {
     "keep_events": "buy",
     "drop_users": "3",

@@ -17,8 +17,9 @@ import seqrec
 from seqrec.data.log_options import PrepareOptions
 from seqrec.data.prepare import prepare
 from seqrec.errors import SeqrecError
+from tests.helpers import DATA
 
-UFREC = Path(__file__).parents[2] / "shared/data/ufrec"
+UFREC = DATA / "ufrec"
 DEFAULTS = PrepareOptions(split="leave-one-out")
 LOG = pa.table(
     {

@@ -1,6 +1,9 @@
 """What early stopping looks at: NDCG@20, or the frozen RMSE."""
 
+from dataclasses import replace
 from functools import cached_property
+
+import torch
 
 from seqrec.config import TrainConfig
 from seqrec.data.dataset import Dataset
@@ -8,7 +11,7 @@ from seqrec.data.facts import Facts
 from seqrec.evaluation.evaluator import evaluate, measure_of
 from seqrec.evaluation.held_out import held_out
 from seqrec.models.base import Model
-from seqrec.models.popular import PopularConfig
+from seqrec.models.popular import Popular
 from seqrec.runtime import Runtime
 from seqrec.serving.ranker import Ranker
 
@@ -36,8 +39,8 @@ class Validation:
 
     @cached_property
     def _popular(self) -> float:
-        model = PopularConfig().build(Facts(self.ranker.counts)).to(self.runtime.device)
-        return self._scores(Ranker(model, self.ranker.counts, self.ranker.features))[self.metric]
+        model = Popular(torch.tensor(self.ranker.counts)).to(self.runtime.device)
+        return self._scores(replace(self.ranker, model=model))[self.metric]
 
     def _scores(self, ranker: Ranker) -> dict[str, float]:
         metrics = evaluate(ranker, self.users, self.measure, self.runtime).metrics
