@@ -12,11 +12,11 @@ from benchmarks.bench import Bench
 from seqrec.data.dataset import Dataset
 from seqrec.data.shards import read_training
 from seqrec.evaluation.evaluator import evaluate_parts
-from seqrec.models.biased_mf import BiasedMF
-from seqrec.models.svdpp import SVDPP
+from seqrec.models.factor.biased_mf import BiasedMF
+from seqrec.models.factor.svdpp import SVDPP
+from seqrec.ranking.ranker import Ranker
 from seqrec.reproduction.candidates import merit
 from seqrec.runtime import Runtime
-from seqrec.serving.ranker import Ranker
 
 Metrics = dict[str, Any]
 

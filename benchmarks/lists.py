@@ -20,12 +20,12 @@ from benchmarks.bench import Bench
 from seqrec.data.batch import Batch
 from seqrec.data.dataset import Dataset
 from seqrec.data.shards import read_training
+from seqrec.inference.indexing import DEFAULT_RECALL, QUERIES, build_index
+from seqrec.inference.run import Run
+from seqrec.ranking.ranker import Ranker
+from seqrec.ranking.states import states_of
+from seqrec.ranking.top_k import Top
 from seqrec.recipes import load_config
-from seqrec.runs.run import Run
-from seqrec.serving.indexing import DEFAULT_RECALL, QUERIES, build_index
-from seqrec.serving.ranker import Ranker
-from seqrec.serving.states import states_of
-from seqrec.serving.top_k import Top
 from seqrec.training.models import bundle_of
 
 MILLION = 1_000_000

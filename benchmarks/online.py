@@ -17,10 +17,10 @@ import torch
 import seqrec
 from benchmarks import table
 from benchmarks.bench import Bench
-from seqrec.online.exported import Exported
-from seqrec.online.requests import Visit
-from seqrec.runs import sources
-from seqrec.runs.run import Run
+from seqrec.exporting.exported import Exported
+from seqrec.inference import sources
+from seqrec.inference.requests import Visit
+from seqrec.inference.run import Run
 from tests.servers import Command
 
 RECIPES = ("ufrec", "sasrec")

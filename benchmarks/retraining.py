@@ -14,7 +14,7 @@ from seqrec.data.dataset import Dataset
 from seqrec.data.item_text import encode_once, text_vectors
 from seqrec.data.shards import read_training
 from seqrec.evaluation.evaluator import score
-from seqrec.runs.run import Run
+from seqrec.inference.run import Run
 
 TWEETS = "ratings/movietweetings-100k/ratings.dat"
 CUT = "2013-08-01"

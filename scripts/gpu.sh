@@ -6,5 +6,5 @@ cd "$(dirname "$0")/.."
 python=${PYTHON:-python3}
 
 "$python" -c 'import sys, torch; sys.exit(not torch.cuda.is_available() and "torch sees no CUDA device")'
-"$python" -m pytest -m gpu $(grep -lE '^def test_.*\bdevice\b' tests/test_*.py)
+"$python" -m pytest -m gpu $(grep -rlE --include='test_*.py' '^def test_.*\bdevice\b' tests)
 "$python" -m benchmarks.padded

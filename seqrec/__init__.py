@@ -6,7 +6,7 @@ from seqrec.errors import SeqrecError
 from seqrec.version import __version__
 
 if TYPE_CHECKING:
-    from seqrec.pipeline import (
+    from seqrec.api import (
         check_cluster,
         compare,
         evaluate,
@@ -54,7 +54,7 @@ __all__ = [
 def __getattr__(name: str) -> Any:
     """Import the steps on first use, so that `seqrec --help` answers at once."""
     if name in __all__:
-        from seqrec import pipeline
+        from seqrec import api
 
-        return getattr(pipeline, name)
+        return getattr(api, name)
     raise AttributeError(f"module 'seqrec' has no attribute {name!r}")

@@ -1,6 +1,6 @@
 """The error that is the user's to fix."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 
 
@@ -17,6 +17,10 @@ class Diverged(SeqrecError):
 
 class ClusterError(SeqrecError):
     """The cluster or the storage is at fault, so any other model would fail alike."""
+
+
+def listed(names: Sequence[str], limit: int = 30) -> str:
+    return ", ".join(repr(name[:60]) for name in names[:limit]) + (", ..." if len(names) > limit else "")
 
 
 @contextmanager

@@ -80,7 +80,7 @@ def _built_in(part: type) -> bool:
 
 @cache
 def _import_installed(package: str) -> list[object]:
-    modules = pkgutil.iter_modules(sys.modules[package].__path__, f"{package}.")
+    modules = pkgutil.walk_packages(sys.modules[package].__path__, f"{package}.")
     own: list[object] = [importlib.import_module(module.name) for module in modules]
     return own + [entry.load() for entry in entry_points(group=ENTRY_POINTS)]
 

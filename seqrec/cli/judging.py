@@ -38,7 +38,7 @@ def compare(
     out: Annotated[str | None, typer.Option(metavar="FILE", help="Also write .parquet or .csv.")] = None,
 ) -> None:
     """Test whether runs really differ from the first. Runs that differ only in seed are one system."""
-    from seqrec.serving.output import write_tables
+    from seqrec.inference.output import write_tables
 
     options = given({"metrics": metric, "scopes": scope, "part": part, "alpha": alpha})
     found = seqrec.compare(*runs, dataset=dataset, **options)

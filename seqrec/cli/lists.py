@@ -14,7 +14,7 @@ from seqrec.cli.training import Address, Cpus, Gpus
 from seqrec.errors import SeqrecError
 
 if TYPE_CHECKING:
-    from seqrec.runs.run import Run
+    from seqrec.inference.run import Run
 
 commands = typer.Typer()
 
@@ -85,7 +85,7 @@ def recommend(
     **options: Any,
 ) -> None:
     """Top-k lists for every user, some users, a typed history or a fresh log."""
-    from seqrec.pipeline.finished import listing
+    from seqrec.api.finished import listing
 
     finished = seqrec.load(run)
     offer = _offer(finished, options)
@@ -190,7 +190,7 @@ def _columns(log: str | None, options: dict[str, Any]) -> dict[str, Any]:
 
 def _deliver(tables: Iterable[Any], out: str | None, shown: int) -> None:
     """Write Arrow tables to `out`, or print their first rows."""
-    from seqrec.serving.output import write_tables
+    from seqrec.inference.output import write_tables
 
     if out is not None:
         write_tables(tables, out)

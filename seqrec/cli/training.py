@@ -10,7 +10,7 @@ from seqrec.cli.data import prepare_options
 from seqrec.cli.options import DatasetFolder, Out, RunFolder, Seen, given, taking
 
 if TYPE_CHECKING:
-    from seqrec.pipeline.rounds import Round
+    from seqrec.api.retraining.rounds import Round
 
 REJECTED = 3
 """The exit status of a round whose model was clearly worse than the published one."""

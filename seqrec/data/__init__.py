@@ -1,1 +1,1 @@
-"""Raw logs to Parquet sequences, and sequences to packed batches."""
+"""A dataset to packed batches, with NumPy, Arrow and torch alone."""

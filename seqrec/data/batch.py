@@ -55,7 +55,7 @@ class Batch:
 
     def recent(self, count: int) -> np.ndarray:
         """Their items, after `UNKNOWN`."""
-        return np.append(self.histories.items, UNKNOWN)[self.recent_events(count)]
+        return np.append(self.histories.items, np.int64(UNKNOWN))[self.recent_events(count)]
 
     def known(self) -> Self:
         """The same prefixes without their unknown items."""

@@ -17,7 +17,7 @@ from seqrec.distributed.partitions import ordered, packed, quiet, unpacked
 from seqrec.distributed.placement import Placement
 from seqrec.distributed.waiting import wait_for_room
 from seqrec.errors import SeqrecError
-from seqrec.serving.lists import Lister, Users
+from seqrec.inference.lists import Lister, Users
 
 WORKER_PIECES = 16
 """For each worker in one execution: enough to spread its fixed cost, few enough to bound its memory."""

@@ -11,10 +11,10 @@ import pyarrow as pa
 import ray
 import ray.data
 
-from seqrec.data.partitions import Tables
 from seqrec.distributed.cluster import connect
 from seqrec.distributed.feed import settle_here
 from seqrec.errors import SeqrecError
+from seqrec.ingest.partitions import Tables
 
 Result = TypeVar("Result")
 

@@ -13,9 +13,9 @@ from ray.exceptions import RayError
 from ray.serve.exceptions import RayServeException
 
 from seqrec.distributed.cluster import connect, environment
-from seqrec.online.options import ServeOptions
-from seqrec.online.replies import Reply, Status
-from seqrec.online.requests import Recommend, Similar
+from seqrec.inference.requests import Recommend, Similar
+from seqrec.server.options import ServeOptions
+from seqrec.server.replies import Reply, Status
 from seqrec.storage import Location
 
 _QUIET = {"log_level": "ERROR", "enable_access_log": False}
@@ -24,7 +24,7 @@ _ENVIRONMENT = {"RAY_SERVE_LOG_TO_STDERR": "0"}
 
 class Replica:
     def __init__(self, place: Location, first: Location, poll: float) -> None:
-        from seqrec.online.service import Service  # only the replicas import torch
+        from seqrec.server.service import Service  # only the replicas import torch
 
         logging.getLogger("seqrec").setLevel(logging.ERROR)  # or each unknown item would get a line
         # Once this returns, Serve opens a port for other deployments, on every interface and with no setting.

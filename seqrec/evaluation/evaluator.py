@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import torch
 
+from seqrec.artifacts.bundle import Bundle
 from seqrec.data.dataset import Dataset
 from seqrec.data.histories import UNKNOWN
 from seqrec.data.shards import Part
@@ -17,10 +18,9 @@ from seqrec.evaluation.held_out import HeldOut, held_out
 from seqrec.evaluation.outcomes import FACTS, Outcomes
 from seqrec.evaluation.ranking import SCOPES, RankingMeasure, coverage
 from seqrec.evaluation.rating import RatingMeasure
+from seqrec.ranking.ranker import Ranker
 from seqrec.registry import Task
 from seqrec.runtime import Runtime
-from seqrec.serving.bundle import Bundle
-from seqrec.serving.ranker import Ranker
 
 Measure = RankingMeasure | RatingMeasure
 Keep = Callable[[Outcomes], None]
@@ -60,7 +60,9 @@ def evaluate(
         if keep:
             keep(_pooled(outcomes, measure, runtime))
     sums, counts, offers = (runtime.sum(torch.from_numpy(part)).numpy() for part in (sums, counts, offers))
-    return Scores(dict(zip(COUNTS, counts.tolist(), strict=True)), measure.metrics(sums, counts[0]), offers)
+    return Scores(
+        dict(zip(COUNTS, counts.tolist(), strict=True)), measure.metrics(sums, int(counts[0])), offers
+    )
 
 
 def _pooled(outcomes: Outcomes | None, measure: Measure, runtime: Runtime) -> Outcomes:

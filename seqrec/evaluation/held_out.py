@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
+from seqrec.artifacts.bundle import Bundle
 from seqrec.data.batch import Batch
 from seqrec.data.dataset import Dataset
 from seqrec.data.histories import Histories
 from seqrec.data.shards import Arrays, Part, UserIndices, read_columns, read_held_out
 from seqrec.runtime import Runtime
-from seqrec.serving.bundle import Bundle
 from seqrec.storage import Location
 
 

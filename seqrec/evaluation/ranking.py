@@ -8,7 +8,7 @@ import numpy as np
 from seqrec.data.histories import UNKNOWN
 from seqrec.evaluation.held_out import HeldOut
 from seqrec.evaluation.outcomes import RANKING_METRICS, Outcomes
-from seqrec.serving.ranker import Ranker, Seen
+from seqrec.ranking.ranker import Ranker, Seen
 
 CUTOFFS = (5, 10, 20)
 NAMES = [f"{name}@{k}" for k in CUTOFFS for name in RANKING_METRICS]

@@ -10,8 +10,8 @@ import torch
 from seqrec.data.histories import offsets_of
 from seqrec.evaluation.held_out import HeldOut
 from seqrec.evaluation.outcomes import Outcomes
-from seqrec.serving.ranker import Ranker
-from seqrec.serving.states import ratings_of, states_of
+from seqrec.ranking.ranker import Ranker
+from seqrec.ranking.states import ratings_of, states_of
 
 GROUPS = {"0": 0, "1-4": 1, "5-9": 5, "10-19": 10, "20-49": 20, "50+": 50}
 SCOPES = ("frozen", "rolling")

@@ -10,7 +10,7 @@ from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.data.histories import Histories
 from seqrec.models.base import Model
-from seqrec.models.text import TextTable
+from seqrec.models.layers.text import TextTable
 from seqrec.registry import Need, Part
 
 

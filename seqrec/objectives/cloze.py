@@ -12,8 +12,8 @@ from seqrec.data.facts import Facts
 from seqrec.data.histories import UNKNOWN, Histories, ranges
 from seqrec.devices import upload
 from seqrec.models.base import Model
-from seqrec.models.bert4rec import Bidirectional, BidirectionalConfig
 from seqrec.models.config import ModelConfig
+from seqrec.models.sequential.bert4rec import Bidirectional, BidirectionalConfig
 from seqrec.objectives.base import Objective, Step, Term
 from seqrec.objectives.config import ObjectiveConfig
 from seqrec.objectives.sampled import Negatives, sampled_loss

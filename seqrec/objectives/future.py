@@ -9,8 +9,8 @@ import torch
 from pydantic import Field, NonNegativeFloat, PositiveFloat
 
 from seqrec.data.facts import Facts
-from seqrec.models.attention import linear
 from seqrec.models.base import Model
+from seqrec.models.layers.attention import linear
 from seqrec.objectives.base import Objective, Step, Term
 from seqrec.objectives.config import ObjectiveConfig
 from seqrec.objectives.softmax import Rivals, softmax_loss

@@ -13,11 +13,11 @@ from torch.nn import functional as F
 from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.data.histories import UNKNOWN, Histories, ranges
-from seqrec.models.attention import linear
 from seqrec.models.base import Model
-from seqrec.objectives.augmentations import random_runs
+from seqrec.models.layers.attention import linear
 from seqrec.objectives.base import Objective, Step, Term
 from seqrec.objectives.cloze import Cloze, ClozeConfig, read
+from seqrec.objectives.contrastive.augmentations import random_runs
 from seqrec.registry import Need
 
 

@@ -15,8 +15,8 @@ from seqrec.data.histories import UNKNOWN
 from seqrec.devices import upload
 from seqrec.models.base import Model
 from seqrec.models.config import ModelConfig
-from seqrec.models.lrd import LRD, LRDConfig
-from seqrec.models.text import TextProjection
+from seqrec.models.layers.text import TextProjection
+from seqrec.models.sequential.lrd import LRD, LRDConfig
 from seqrec.objectives.base import Objective, Step, Term
 from seqrec.objectives.config import ObjectiveConfig
 from seqrec.objectives.groups import Groups

@@ -11,18 +11,18 @@ from seqrec.models.config import ModelConfig
 from seqrec.settings import flat
 from seqrec.yaml_text import parse_yaml
 
-FOLDER = Path(__file__).parent
+FILES = {path.stem: path for path in Path(__file__).parent.rglob("*.yaml")}
 TASKS = ("ranking", "rating")
 
 
 def recipe_names() -> list[str]:
-    return sorted(path.stem for path in FOLDER.glob("*.yaml"))
+    return sorted(FILES)
 
 
 def load_config(recipe: storage.PathLike, changes: Mapping[str, Any]) -> Config:
     """A named recipe or a YAML file, such as a run's config.yaml, with changes like {"train.epochs": 3}."""
     name = str(recipe).removesuffix("+uf")
-    path = FOLDER / f"{name}.yaml" if name in recipe_names() else storage.resolve(name)
+    path = FILES.get(name) or storage.resolve(name)
     if not path.is_file():
         raise SeqrecError(f"unknown model {name!r}: choose {', '.join(recipe_names())} or a YAML file")
     values = {"recipe": Path(path.name).stem} | _read(path)
@@ -65,7 +65,7 @@ def _expanded(values: dict[str, Any], task: Any) -> dict[str, Any]:
         return own
     if base not in recipe_names():
         raise SeqrecError(f"a recipe cannot extend {base!r}: choose {', '.join(recipe_names())}")
-    return _changed(_expanded(_read(FOLDER / f"{base}.yaml"), task), own)
+    return _changed(_expanded(_read(FILES[base]), task), own)
 
 
 def _changed(base: dict[str, Any], changes: dict[str, Any]) -> dict[str, Any]:

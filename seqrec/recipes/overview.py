@@ -5,7 +5,7 @@ from typing import Any
 
 from seqrec.config import Config
 from seqrec.errors import SeqrecError
-from seqrec.recipes import FOLDER, TASKS, load_config, recipe_names
+from seqrec.recipes import FILES, TASKS, load_config, recipe_names
 
 
 @dataclass(frozen=True)
@@ -22,7 +22,7 @@ def overviews() -> list[Overview]:
     found = []
     for name in recipe_names():
         configs = {task: config for task in TASKS if (config := _loaded(name, {"task": task}))}
-        summary = (FOLDER / f"{name}.yaml").read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
+        summary = FILES[name].read_text(encoding="utf-8").splitlines()[0].removeprefix("# ")
         needs = sorted({need for config in configs.values() for need in config.needs})
         with_uf = _loaded(f"{name}+uf", {})
         takes_uf = with_uf is not None and with_uf.objectives != configs["ranking"].objectives

@@ -12,8 +12,8 @@ from seqrec.data.shards import Part
 from seqrec.errors import SeqrecError
 from seqrec.evaluation import evaluator
 from seqrec.evaluation.outcomes import Outcomes
+from seqrec.inference.run import Run
 from seqrec.report.scores import outcomes_of
-from seqrec.runs.run import Run
 
 logger = logging.getLogger("seqrec")
 

@@ -14,10 +14,10 @@ from seqrec.errors import SeqrecError
 from seqrec.evaluation import evaluator, ranking, rating
 from seqrec.evaluation.outcomes import RANKING_METRICS, RATING_METRICS
 from seqrec.evaluation.statistics import ALPHA, Estimate, difference, holm
+from seqrec.inference.run import Run
 from seqrec.report.common import Common
 from seqrec.report.scores import outcomes_of
 from seqrec.report.systems import System, systems_of
-from seqrec.runs.run import Run
 from seqrec.settings import Names, Settings
 
 Cell = tuple[str, str]

@@ -7,15 +7,15 @@ from typing import Any
 import jinja2
 
 from seqrec import storage
+from seqrec.artifacts.run_folder import CONFIG, SWEEP
 from seqrec.evaluation.evaluator import served_scope
+from seqrec.inference.run import Run
+from seqrec.inference.sweep import BEST, Sweep
 from seqrec.report import charts, effects, sections
 from seqrec.report.curves import curves_of
 from seqrec.report.scores import is_sweep, outcomes_of, run_in
 from seqrec.report.verdict import verdict_of
-from seqrec.runs.run import Run
-from seqrec.runs.sweep import BEST, Sweep
 from seqrec.storage import Location
-from seqrec.training.folder import CONFIG, SWEEP
 
 REPORT = "report.html"
 SAMPLE_USERS = 5

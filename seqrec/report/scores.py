@@ -3,15 +3,15 @@
 from typing import Any
 
 from seqrec import storage
+from seqrec.artifacts.run_folder import CONFIG, SCORES, SWEEP
 from seqrec.data.shards import Part
 from seqrec.errors import SeqrecError
 from seqrec.evaluation.evaluator import score
 from seqrec.evaluation.outcomes import Outcomes
 from seqrec.evaluation.scores_file import read_scores
-from seqrec.runs.run import Run
-from seqrec.runs.sweep import BEST, TABLE
+from seqrec.inference.run import Run
+from seqrec.inference.sweep import BEST, TABLE
 from seqrec.storage import Location
-from seqrec.training.folder import CONFIG, SCORES, SWEEP
 from seqrec.yaml_text import parse_yaml
 
 

@@ -6,18 +6,18 @@ from typing import Any
 import numpy as np
 
 from seqrec.data.dataset import Dataset
-from seqrec.data.description import describe
 from seqrec.evaluation.evaluator import evaluate
 from seqrec.evaluation.held_out import held_out
 from seqrec.evaluation.outcomes import RATING_METRICS, Outcomes
 from seqrec.evaluation.ranking import NAMES, RankingMeasure, coverage
 from seqrec.evaluation.statistics import Estimate, estimate
-from seqrec.models.s2pnm import S2PNM
+from seqrec.inference import sources
+from seqrec.inference.atoms import atom_weights
+from seqrec.inference.run import Run
+from seqrec.ingest.description import describe
+from seqrec.models.factor.s2pnm import S2PNM
 from seqrec.report.comparison import main_metric
-from seqrec.runs import sources
-from seqrec.runs.run import Run
 from seqrec.runtime import Runtime
-from seqrec.serving.atoms import atom_weights
 
 COVERAGE_USERS = 500
 ATOMS, ATOM_ITEMS = 12, 5

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from seqrec.inference.run import Run
 from seqrec.report.scores import config_of
-from seqrec.runs.run import Run
 
 COUNTING = ("popular", "recentpopular", "repeat", "transitions")
 

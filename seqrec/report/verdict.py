@@ -8,9 +8,9 @@ import numpy as np
 from seqrec.evaluation.evaluator import served_scope
 from seqrec.evaluation.outcomes import Outcomes
 from seqrec.evaluation.statistics import ALPHA, Estimate, difference, estimate
+from seqrec.inference.run import Run
 from seqrec.report import yardsticks
 from seqrec.report.comparison import judged, main_metric
-from seqrec.runs.run import Run
 
 PHRASES = {"better": "beats", "unclear": "is not clearly different from", "worse": "is worse than"}
 

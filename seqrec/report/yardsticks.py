@@ -13,10 +13,10 @@ from seqrec.evaluation.evaluator import outcomes_on, ranking_measure
 from seqrec.evaluation.held_out import HeldOut, held_out
 from seqrec.evaluation.outcomes import Outcomes
 from seqrec.evaluation.ranking import DEPTH
-from seqrec.models.popular import Popular
+from seqrec.models.counting.popular import Popular
+from seqrec.ranking.ranker import POPULARITY, Ranker
 from seqrec.recipes import load_config
 from seqrec.runtime import Runtime
-from seqrec.serving.ranker import POPULARITY, Ranker
 from seqrec.training.models import facts_of, training_of
 
 EVENTS = 50_000
@@ -68,7 +68,7 @@ def _narrowed(histories: Histories, head: np.ndarray) -> tuple[Histories, int]:
     keys, numbers = np.unique(pair_keys(owners, histories.items[others]), return_inverse=True)
     numbers -= np.searchsorted(keys, pair_keys(owners, 0 * owners))
     items[others] = len(head) + numbers
-    return replace(histories, items=items), numbers.max(initial=-1) + 1
+    return replace(histories, items=items), int(numbers.max(initial=-1)) + 1
 
 
 def for_ratings(dataset: Dataset) -> tuple[Yardstick, Yardstick]:

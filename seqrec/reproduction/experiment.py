@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqrec import console, storage
+from seqrec.artifacts.run_folder import is_finished
 from seqrec.data.dataset import Dataset
 from seqrec.distributed.placement import Placement
 from seqrec.errors import SeqrecError
@@ -22,7 +23,6 @@ from seqrec.reproduction.sources import SOURCES, Source
 from seqrec.reproduction.store import Store, digest
 from seqrec.reproduction.studies import PAPERS
 from seqrec.storage import Location
-from seqrec.training.folder import is_finished
 
 logger = logging.getLogger("seqrec")
 

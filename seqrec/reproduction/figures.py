@@ -10,6 +10,7 @@ import numpy as np
 import pyarrow as pa
 
 from seqrec.evaluation.statistics import Estimate, difference, estimate, holm
+from seqrec.inference.run import Run
 from seqrec.report.scores import outcomes_of
 from seqrec.reproduction import published
 from seqrec.reproduction.candidates import DEFAULT
@@ -17,7 +18,6 @@ from seqrec.reproduction.plan import Line, Panel
 from seqrec.reproduction.published import Quoted
 from seqrec.reproduction.store import Slot
 from seqrec.reproduction.studies import Column
-from seqrec.runs.run import Run
 
 SCHEMA = pa.schema(
     [

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
 
+from seqrec.artifacts.run_folder import claimed, is_finished, record_config
 from seqrec.console import training_display
 from seqrec.devices import default_device
 from seqrec.distributed.placement import Placement
@@ -15,7 +16,6 @@ from seqrec.reproduction.store import Slot, Store
 from seqrec.runtime import Runtime
 from seqrec.storage import Location
 from seqrec.storage.lease import Busy, leased
-from seqrec.training.folder import claimed, is_finished, record_config
 from seqrec.training.job import TrainingJob
 from seqrec.training.journal import Archive
 from seqrec.training.loop import NEVER, Pause

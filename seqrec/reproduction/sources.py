@@ -15,9 +15,9 @@ import pyarrow.parquet as pq
 
 from seqrec import storage
 from seqrec.data.dataset import Dataset
-from seqrec.data.log_options import PrepareOptions
 from seqrec.data.shards import read_columns
 from seqrec.errors import SeqrecError
+from seqrec.ingest.options import PrepareOptions
 from seqrec.registry import Task
 from seqrec.storage import Location
 
@@ -63,7 +63,7 @@ class Source:
 
     def prepare(self, log: Location, options: Mapping[str, Any], out: Location) -> Dataset:
         """A dataset that is already prepared is split anew."""
-        from seqrec.data.prepare import prepare
+        from seqrec.ingest.prepare import prepare
 
         with tempfile.TemporaryDirectory(prefix="seqrec-") as scratch:
             if (log / storage.MANIFEST).is_file():
@@ -79,8 +79,8 @@ def _is_there(path: Location) -> bool:
 
 def _columns_of_ratings(log: Location) -> dict[str, Any]:
     """A header's names count if there are any."""
-    from seqrec.data.columns import Reading
-    from seqrec.data.source import open_source
+    from seqrec.ingest.columns import Reading
+    from seqrec.ingest.readers.source import open_source
 
     with suppress(SeqrecError):  # preparing meets it again, unless the header is all that is missing
         if "time" in open_source(log, Reading(PrepareOptions())).columns:

@@ -9,6 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from seqrec import storage
+from seqrec.artifacts.run_folder import CONFIG, METRICS, names_in
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.errors import SeqrecError
@@ -17,7 +18,6 @@ from seqrec.reproduction.sources import Source
 from seqrec.storage import Location
 from seqrec.storage.lease import leased
 from seqrec.training.adapting import adapted
-from seqrec.training.folder import CONFIG, METRICS, names_in
 
 MARK = "reproduction.json"
 

@@ -11,6 +11,7 @@ from seqrec import recipes
 from seqrec.data.shards import Part
 from seqrec.registry import Task
 from seqrec.settings import flat
+from seqrec.tuning.grid import BUILT_IN
 
 
 @dataclass(frozen=True)
@@ -80,7 +81,7 @@ def _columns(part: Part, scope: str, *metrics: str) -> list[Column]:
 
 def _varied(recipe: str, task: Task, key: str, symbol: str) -> list[Row]:
     """The values of the paper's grid, each against the recipe's own."""
-    grid = yaml.safe_load((recipes.FOLDER / "grids" / f"{recipe}.yaml").read_bytes())
+    grid = yaml.safe_load(BUILT_IN[recipe].read_bytes())
     (values,) = (block[key] for block in (grid if isinstance(grid, list) else [grid]) if key in block)
     usual = flat(recipes.load_config(recipe, {"task": task}).model_dump())[key]
     rows = {value: Row(f"{symbol} = {value:g}", recipe, {key: value}) for value in sorted({*values, usual})}

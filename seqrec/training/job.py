@@ -10,16 +10,16 @@ from typing import Any
 import torch
 
 from seqrec import storage
+from seqrec.artifacts.run_folder import HELD_OUT_MODEL, METRICS, MODEL, SCORES, is_finished, mark_finished
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.errors import ClusterError, SeqrecError
 from seqrec.evaluation.evaluator import evaluate_parts, served_scope
 from seqrec.evaluation.ranking import SCOPES
 from seqrec.evaluation.scores_file import writing_scores
+from seqrec.ranking.ranker import Ranker
 from seqrec.runtime import Runtime
-from seqrec.serving.ranker import Ranker
 from seqrec.storage.s3 import Unreachable
-from seqrec.training.folder import HELD_OUT_MODEL, METRICS, MODEL, SCORES, is_finished, mark_finished
 from seqrec.training.journal import Archive
 from seqrec.training.loop import Fitted
 from seqrec.training.models import bundle_of, facts_of

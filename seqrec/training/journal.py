@@ -7,6 +7,7 @@ import torch
 from torch import nn
 
 from seqrec import storage
+from seqrec.artifacts.run_folder import CHECKPOINTS, CURVES, names_in
 from seqrec.errors import SeqrecError
 from seqrec.runtime import Runtime
 from seqrec.storage import Location
@@ -14,7 +15,6 @@ from seqrec.storage.lease import Lease
 from seqrec.storage.locations import copy_file
 from seqrec.training.checkpoint import Checkpoints, Position, random_state, set_random_state
 from seqrec.training.curves import Curves
-from seqrec.training.folder import CHECKPOINTS, CURVES, names_in
 
 
 @dataclass(frozen=True)

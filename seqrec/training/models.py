@@ -4,18 +4,18 @@ from dataclasses import replace
 
 import numpy as np
 
+from seqrec.artifacts.bundle import Bundle, Description
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.data.facts import Facts
-from seqrec.data.id_types import as_integers
 from seqrec.data.item_attributes import attribute_arrays
 from seqrec.data.item_text import text_vectors
 from seqrec.data.shards import read_columns, read_training
+from seqrec.ingest.id_types import as_integers
 from seqrec.models.base import Training
-from seqrec.models.recent_popular import RecentPopular
-from seqrec.serving.bundle import Bundle, Description
-from seqrec.serving.catalogue import Catalogue
-from seqrec.serving.ranker import POPULARITY, Ranker, Seen
+from seqrec.models.counting.recent_popular import RecentPopular
+from seqrec.ranking.catalogue import Catalogue
+from seqrec.ranking.ranker import POPULARITY, Ranker, Seen
 from seqrec.training.new_items import with_new_items
 
 

@@ -10,8 +10,8 @@ from seqrec.data.dataset import Dataset
 from seqrec.data.facts import Facts
 from seqrec.data.histories import UNKNOWN
 from seqrec.data.item_text import later_text_vectors
-from seqrec.models.rows import Lookalikes, row_owners
-from seqrec.serving.ranker import Ranker
+from seqrec.ranking.ranker import Ranker
+from seqrec.training.rows import Lookalikes, row_owners
 
 
 def with_new_items(config: Config, dataset: Dataset, ranker: Ranker) -> tuple[Ranker, np.ndarray]:

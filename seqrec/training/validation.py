@@ -11,9 +11,9 @@ from seqrec.data.facts import Facts
 from seqrec.evaluation.evaluator import evaluate, measure_of
 from seqrec.evaluation.held_out import held_out
 from seqrec.models.base import Model
-from seqrec.models.popular import Popular
+from seqrec.models.counting.popular import Popular
+from seqrec.ranking.ranker import Ranker
 from seqrec.runtime import Runtime
-from seqrec.serving.ranker import Ranker
 
 CLEAR_LEAD = 1.5
 """A ranker with less than this many times the score of the most popular items may have learned only those."""

@@ -8,16 +8,16 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import torch
 
+from seqrec.artifacts.bundle import Bundle
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.data.facts import Facts
 from seqrec.data.histories import UNKNOWN, pair_keys
 from seqrec.errors import SeqrecError
 from seqrec.models.base import Model, Training
-from seqrec.models.rows import Lookalikes, Owner, miniature, row_owners
-from seqrec.models.stored import KeyedTable
-from seqrec.serving.bundle import Bundle
+from seqrec.models.layers.stored import KeyedTable
 from seqrec.storage import Location
+from seqrec.training.rows import Lookalikes, Owner, miniature, row_owners
 
 CPU = torch.device("cpu")
 
@@ -136,11 +136,11 @@ class Transfer:
     def _start_items(self, new: torch.Tensor, old: torch.Tensor) -> None:
         """A new item starts like those of similar text, or else with the mean change that training made."""
         sources = self.sources["item"]
-        kept = np.flatnonzero(sources != UNKNOWN)
-        new += old[sources[kept]].mean(0) - new[kept].mean(0)
+        kept = torch.from_numpy(sources != UNKNOWN)
+        new += old[torch.from_numpy(sources)[kept]].mean(0) - new[kept].mean(0)
         _copy_rows(new, old, sources)
         if self.lookalikes:
-            new[self.described] = self.lookalikes.blend(new)
+            new[torch.from_numpy(self.described)] = self.lookalikes.blend(new)
 
     def _same_keys(self, new: KeyedTable, old: Any) -> np.ndarray:
         """A key is that of a pair: a user, and a number such as a day."""
@@ -151,8 +151,8 @@ class Transfer:
 
 
 def _copy_rows(new: torch.Tensor, old: torch.Tensor, sources: np.ndarray) -> None:
-    rows = np.flatnonzero(sources != UNKNOWN)
-    new[rows] = old[sources[rows]]
+    known = torch.from_numpy(sources != UNKNOWN)
+    new[known] = old[torch.from_numpy(sources)[known]]
 
 
 def _same_attributes(old: dict[str, np.ndarray], new: dict[str, np.ndarray], items: np.ndarray) -> np.ndarray:

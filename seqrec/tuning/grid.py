@@ -5,6 +5,7 @@ import math
 import random
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Any
 
 from seqrec import recipes, storage
@@ -15,7 +16,7 @@ from seqrec.settings import flat
 from seqrec.training.adapting import adapted
 from seqrec.yaml_text import parse_yaml
 
-BUILT_IN = {path.stem: path for path in sorted((recipes.FOLDER / "grids").glob("*.yaml"))}
+BUILT_IN = {path.stem: path for path in sorted(Path(__file__).with_name("grids").glob("*.yaml"))}
 MAX_TRIALS = 10_000
 
 Block = dict[str, list[Any]]

@@ -12,11 +12,11 @@ import pyarrow.parquet as pq
 from pydantic import ValidationError
 
 from seqrec import storage
+from seqrec.artifacts.run_folder import CHECKPOINTS
 from seqrec.config import Config
-from seqrec.runs.sweep import TABLE
+from seqrec.inference.sweep import TABLE
 from seqrec.storage import Location
 from seqrec.storage.lease import Lease
-from seqrec.training.folder import CHECKPOINTS
 from seqrec.training.trial import Outcome, merit
 from seqrec.tuning.grid import Grid, Point
 

@@ -7,14 +7,14 @@ import time
 from collections.abc import Hashable
 
 from seqrec import console, storage
+from seqrec.artifacts.run_folder import CHECKPOINTS, check_same, names_in, remove_partial
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.distributed.placement import Placement
 from seqrec.errors import SeqrecError
-from seqrec.runs.sweep import TABLE
+from seqrec.inference.sweep import TABLE
 from seqrec.storage import Location
 from seqrec.storage.lease import Lease
-from seqrec.training.folder import CHECKPOINTS, check_same, names_in, remove_partial
 from seqrec.training.journal import Archive
 from seqrec.training.needs import check_inputs
 from seqrec.training.trial import Outcome, TrialJob

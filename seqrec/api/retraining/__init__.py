@@ -1,0 +1,65 @@
+"""Keeping a published model up to date, and the way back."""
+
+import tempfile
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from seqrec import storage
+from seqrec.api.finished import load
+from seqrec.api.plan import Plan, gathered
+from seqrec.api.preparing import require_apart
+from seqrec.api.training import config_of
+from seqrec.errors import SeqrecError
+from seqrec.storage import PathLike
+from seqrec.storage.manifests import PUBLICATION
+
+if TYPE_CHECKING:
+    from seqrec.api.retraining.rounds import Round
+    from seqrec.inference.run import Run
+
+
+def retrain(
+    log: Any = None, out: PathLike | None = None, *, job: PathLike | None = None, **options: Any
+) -> "Round":
+    """Train on a log that has grown, and publish the model in `out` if it beats the one that is there.
+
+    It takes the options of `run`, and `warm`, `gate` and `keep`; docs/retraining.md has the rules.
+    Repeating a stopped call resumes it, and repeating a finished one changes nothing.
+    """
+    from seqrec.api.retraining.rounds import RoundOptions, make_round
+    from seqrec.artifacts.publication import VERSIONS, Publication
+    from seqrec.artifacts.run_folder import held, removed_if_unused
+
+    log, folder, options = gathered(log, out, job, options)
+    rules, plan = RoundOptions.take(options), Plan.parse(options)
+    for name, option in {"grid": "--grid", "from_run": "--from", "fresh_from": "--fresh-from"}.items():
+        if options.get(name) is not None:
+            raise SeqrecError(
+                f"a round starts from the published model and its last event, so it takes no {option}; "
+                "to use a tuned run's settings, give --model RUN/config.yaml"
+            )
+    if options.get("split") not in (None, "time"):
+        raise SeqrecError("a round splits the log by time; leave out --split")
+    config = config_of(plan.own.model, plan.settings, None)
+    require_apart(log, folder)
+    Publication.open(folder)
+    with (
+        removed_if_unused(folder),
+        held(folder / VERSIONS) as lease,  # not the folder itself, so that a roll-back need not wait
+        tempfile.TemporaryDirectory(prefix="seqrec-") as scratch,
+    ):
+        return make_round(Publication.open(folder), lease, log, Path(scratch), plan, rules, config)
+
+
+def rollback(published: PathLike, to: str | int | None = None) -> "Run":
+    """Serve the version that the current one replaced, or the version `to`."""
+    from seqrec.artifacts.publication import Publication
+
+    folder = storage.resolve(published)
+    storage.read_manifest(folder, PUBLICATION)
+    publication = Publication.open(folder)
+    version = publication.earlier() if to is None else publication.named(str(to))
+    run = load(publication.path(version))
+    _ = run.bundle  # a damaged one is refused
+    publication.write(version)
+    return run

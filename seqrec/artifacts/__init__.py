@@ -1,0 +1,1 @@
+"""What is stored of a model, a run and a publication."""

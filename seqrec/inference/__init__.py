@@ -1,0 +1,1 @@
+"""A finished run, answering in the user's ids."""

@@ -1,0 +1,114 @@
+"""Top-k lists as tables, in the log's own ids."""
+
+import copy
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from datetime import datetime
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+import torch
+from pydantic import PositiveInt
+
+from seqrec.artifacts.bundle import Bundle
+from seqrec.data.batch import Batch
+from seqrec.data.histories import SECOND, Histories
+from seqrec.errors import SeqrecError
+from seqrec.inference.typed import Moment
+from seqrec.ranking.catalogue import Catalogue
+from seqrec.ranking.index import Index
+from seqrec.ranking.ranker import Lists, Seen
+from seqrec.ranking.search import Search
+from seqrec.settings import Settings
+
+TABLE_ROWS, TABLE_LISTS = 1 << 19, 1 << 13
+
+Users = tuple[pa.Array | pa.ChunkedArray, Histories]
+"""User ids, and their histories in the model's item indices."""
+
+
+class ListOptions(Settings):
+    k: PositiveInt
+    seen: Seen | None = None
+    at: Moment | None = None
+
+
+@dataclass(frozen=True)
+class Lister:
+    """Answers any number of histories with the same options."""
+
+    bundle: Bundle
+    options: ListOptions
+    allowed: np.ndarray | None = None
+    index: Index | None = None
+
+    def __post_init__(self) -> None:
+        if self.options.at and not self.bundle.ranker.model.reads_query_time:
+            raise SeqrecError("this run's lists do not depend on when they are asked for; leave out --at")
+
+    @cached_property
+    def search(self) -> Search:
+        return Search(self.bundle.scorer, self.allowed, self.index)
+
+    def on(self, device: torch.device) -> Self:
+        """With the model on that device."""
+        ranker = self.bundle.ranker
+        if ranker.model.device.type == device.type:
+            return self
+        moved = replace(ranker, model=copy.deepcopy(ranker.model).to(device))
+        return replace(self, bundle=replace(self.bundle, ranker=moved))
+
+    def rank(self, histories: Histories) -> Lists:
+        k, seen = self.options.k, self.options.seen or self.bundle.description.seen
+        return self.bundle.ranker.rank(_asked(histories, self.options.at), k, seen, search=self.search)[0]
+
+    def table(self, users: Users) -> pa.Table:
+        """A row for each user and rank."""
+        lists = self.rank(users[1])
+        rows, columns = ranked_columns(self.bundle.catalogue, lists.items, lists.scores)
+        return pa.table({"user_id": users[0].take(rows), **columns, "fallback": lists.fallback[rows]})
+
+    def pieces(self, groups: Iterable[Users]) -> Iterator[Users]:
+        """The same users, few enough at a time for a table of bounded size."""
+        step = lists_at_once(self.bundle.catalogue, self.options.k)
+        for user_ids, histories in groups:
+            if len(histories) <= step:
+                yield user_ids, histories
+                continue
+            for rows in np.split(np.arange(len(histories)), range(step, len(histories), step)):
+                yield user_ids.take(rows), histories.take(rows)
+
+
+def lists_at_once(catalogue: Catalogue, k: int) -> int:
+    return min(max(TABLE_ROWS // min(k, len(catalogue.ids)), 1), TABLE_LISTS)
+
+
+def ranked_columns(
+    catalogue: Catalogue, items: np.ndarray, scores: np.ndarray
+) -> tuple[np.ndarray, dict[str, Any]]:
+    """For each filled place: its list's number; and `rank`, `item_id`, `score` and any `title`."""
+    rows, places = filled = np.nonzero(scores > -np.inf)
+    found = pa.array(items[filled])
+    columns = {
+        "rank": places.astype(np.int32) + 1,
+        "item_id": catalogue.ids.take(found),
+        "score": scores[filled],
+    }
+    return rows, columns | ({} if catalogue.titles is None else {"title": catalogue.titles.take(found)})
+
+
+def _asked(histories: Histories, at: datetime | None) -> Batch:
+    if at is None:
+        return Batch.whole(histories)
+    if histories.timestamps is None:
+        raise SeqrecError(
+            "--at needs the times of the history's events; give a --user, a --log with times, or `times`"
+        )
+    moment = round(at.timestamp() * SECOND)
+    if (histories.timestamps > moment).any():
+        raise SeqrecError(
+            "--at is earlier than an event of a history; give a later time, or a --log that ends there"
+        )
+    return replace(Batch.whole(histories), query_times=np.full(len(histories), moment))

@@ -1,0 +1,1 @@
+"""Raw logs and item files to a dataset."""

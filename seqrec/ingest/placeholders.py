@@ -1,0 +1,57 @@
+"""Ids such as NA that stand for many unknown people, or for many unknown items."""
+
+import logging
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from seqrec.errors import SeqrecError
+from seqrec.ingest.columns import NULL_LIKE
+from seqrec.ingest.partitions import Partitions
+from seqrec.ingest.readers.source import Source
+from seqrec.ingest.sequences import Sequences
+
+_NIL_UUID = "00000000-0000-0000-0000-000000000000"
+_ITEMS = [*NULL_LIKE, "(not set)", _NIL_UUID]
+_USERS = [*_ITEMS, "anonymous", "guest", "-1", "-1.0"]
+_ZEROS = ["0", "0.0"]
+
+
+def check_placeholders(partitions: Partitions, item_ids: pa.Array, source: Source) -> None:
+    """Refuse an id that looks like a null and is too frequent to be one person's, or one item's."""
+    suspects = _like_null(item_ids, _ITEMS)
+
+    def count(part: Sequences) -> tuple[int, int, int, dict[str, int], list[int]]:
+        doubted = _like_null(part.user_ids, _USERS + _ZEROS)
+        found = {part.user_ids[n].as_py(): int(part.lengths[n]) for n in doubted}
+        longest = np.delete(part.lengths, doubted).max(initial=0)
+        return len(part), len(part.user_ids), longest, found, [(part.items == n).sum() for n in suspects]
+
+    sizes, users, longest, of_users, of_items = zip(*partitions.map(count), strict=True)
+    total = sum(sizes)
+    for user, events in (entry for found in of_users for entry in found.items()):
+        if user not in _ZEROS:
+            outsized = events * (sum(users) - 1) > 10 * (total - events)
+            _judge("user", user, events, total, outsized, source)
+        # Usually 0 is only the first user's number, and that user may well be the busiest.
+        elif events > max(0.05 * total, 5 * max(longest), 100) and sum(users) > 1:
+            _judge("user", user, events, total, True, source)
+    for item, events in zip(item_ids.take(suspects).to_pylist(), np.sum(of_items, axis=0), strict=True):
+        outsized = events > 0.05 * total and events * (len(item_ids) - 1) > 20 * (total - events)
+        _judge("item", item, events, total, outsized, source)
+
+
+def _like_null(ids: pa.Array, names: list[str]) -> np.ndarray:
+    return np.flatnonzero(pc.is_in(pc.ascii_lower(ids), pa.array(names)))
+
+
+def _judge(role: str, name: str, events: int, total: int, outsized: bool, source: Source) -> None:
+    if events >= 10 and (outsized or 2 * events > total):
+        fix = f", or give {source.reading.option('user')} another column, such as a session id"
+        raise SeqrecError(
+            f"the {role} {name!r} has {events / total:.0%} of the events ({events:,}) in {source.name} "
+            f"and seems to stand for unknown {'people' if role == 'user' else 'items'}. Drop those rows "
+            f"with --drop-{role}s={name!r}{fix if role == 'user' else ''}"
+        )
+    logging.getLogger("seqrec").info(f"The id {name!r} ({events:,} events) is kept as one {role}")

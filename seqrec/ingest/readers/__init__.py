@@ -1,0 +1,1 @@
+"""Files and tables of any format, as rows of text."""

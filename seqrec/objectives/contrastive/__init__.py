@@ -1,0 +1,1 @@
+"""Losses that draw two views of a history together."""

@@ -1,1 +1,0 @@
-"""A finished run, and all that can be asked of it."""
