@@ -1,4 +1,3 @@
-PYTHON ?= python3
 BIN := .venv/bin
 INSTALLED := .venv/installed
 
@@ -10,11 +9,8 @@ OUT ?= runs/demo$(if $(LOG),-$(firstword $(shell cksum < "$(LOG)")))
 
 install: $(INSTALLED)
 
-$(INSTALLED): pyproject.toml scripts/install_torch.py
-	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "seqrec needs Python 3.11 or later: make PYTHON=...")'
-	$(PYTHON) -m venv .venv
-	$(BIN)/python scripts/install_torch.py $(BIN)/python
-	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+$(INSTALLED): pyproject.toml .python-version scripts/install.sh
+	scripts/install.sh .venv $(shell cat .python-version) --editable '.[dev]'
 	touch $@
 
 demo: install
