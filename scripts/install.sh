@@ -6,10 +6,10 @@ folder=$1 version=$2
 shift 2
 cpu_builds=${TORCH_CPU_BUILDS:-https://download.pytorch.org/whl/cpu/torch/}
 
-own_uv=$(dirname "$0")/../.venvs/uv
+own_uv=$(cd "$(dirname "$0")/.." && pwd)/.venvs/uv
 PATH=$PATH:$own_uv/bin
 if ! command -v uv >/dev/null; then
-  python3 -m venv --clear "$own_uv"
+  (cd / && python3 -m venv --clear "$own_uv") # In the checkout, pyenv would insist on .python-version.
   "$own_uv/bin/python" -m pip install --quiet uv
 fi
 

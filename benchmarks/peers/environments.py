@@ -14,10 +14,10 @@ from pathlib import Path
 from typing import Any
 
 PEERS = ("recbole", "rectools", "replay", "classics")
-WITHOUT_TORCH = ("classics",)
+PYTHON = "3.11"  # RecBole and RecTools need libraries that have no build for later ones.
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]
-INSTALL_TORCH = ROOT / "scripts" / "install_torch.py"
+INSTALL = ROOT / "scripts" / "install.sh"
 
 # glibc returns large blocks to the kernel when they are freed, so each step's logits would fault in again.
 KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(64 << 30)}
@@ -25,7 +25,7 @@ KEEP_FREED_MEMORY = {"MALLOC_MMAP_MAX_": "0", "MALLOC_TRIM_THRESHOLD_": str(64 <
 
 def fingerprint(name: str) -> str:
     """A digest of everything that decides what the peer's environment holds."""
-    recipe = (HERE / f"{name}.txt").read_bytes() + INSTALL_TORCH.read_bytes() + sys.version.encode()
+    recipe = (HERE / f"{name}.txt").read_bytes() + INSTALL.read_bytes() + PYTHON.encode()
     return hashlib.sha256(recipe).hexdigest()
 
 
@@ -38,13 +38,8 @@ def python_of(name: str) -> Path:
     if python.exists() and stamp.exists() and stamp.read_text() == fingerprint(name):
         return python
     print(f"Installing {name} into {home}", file=sys.stderr)
-    torch = [] if name in WITHOUT_TORCH else [[sys.executable, INSTALL_TORCH, python]]
-    for command in (
-        [sys.executable, "-m", "venv", "--clear", home],
-        *torch,  # First, or the peer would pull a build of its own choice.
-        [python, "-m", "pip", "install", "--quiet", "--requirement", HERE / f"{name}.txt"],
-    ):
-        subprocess.run(command, stdout=sys.stderr, check=True)
+    command = [INSTALL, home, PYTHON, "--exact", "--requirements", HERE / f"{name}.txt"]
+    subprocess.run(command, stdout=sys.stderr, check=True)
     stamp.write_text(fingerprint(name))
     return python
 

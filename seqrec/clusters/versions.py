@@ -8,7 +8,7 @@ import ray
 from seqrec.clusters.findings import ClusterCheck
 
 _RELEASE = r"\d+\.\d+\.\d+"
-_OLDEST_PYTHON = 11
+_OLDEST_PYTHON = 14
 
 
 def check_versions(images: Mapping[str, str], stated: Mapping[str, str], found: ClusterCheck) -> None:

@@ -15,6 +15,7 @@ from tests.test_docs import blocks
 
 ROOT = Path(__file__).parents[2]
 FILES = sorted(path.stem for path in (ROOT / "cluster").glob("*.yaml"))
+PROJECT = ROOT / "pyproject.toml"
 TAG = "seqrec:0.1.0-ray2.61.0"
 
 
@@ -54,7 +55,8 @@ def test_the_files_name_the_image_that_the_dockerfile_builds():
     dockerfile = (ROOT / "cluster/Dockerfile").read_text()
     assert all(tag in shipped(name).read_text() for name in FILES if name != "local")
     assert set(re.findall(r"ray(?::|==)?(\d[\d.]+)", dockerfile)) == {ray.__version__}
-    assert re.search(r"torch==[\d.]+", dockerfile)[0] in (ROOT / "scripts/install_torch.py").read_text()
+    assert re.search(r"torch==(\d+\.\d+)", dockerfile).expand(r"torch>=\1") in PROJECT.read_text()
+    assert f"-py{(ROOT / '.python-version').read_text().strip().replace('.', '')}-" in dockerfile
 
 
 def test_ray_accepts_the_launcher_files():
@@ -82,7 +84,7 @@ def test_ray_accepts_the_launcher_files():
         ("aws", TAG, "seqrec", "docker.image is not pinned"),
         ("aws", TAG, "seqrec:ray2.40.0", "runs Ray 2.40.0"),
         ("aws", "  container_name", "  worker_image: a/b:ray2.61.1\n  container_name", "Ray versions differ"),
-        ("aws", "  container_name", "  head_image: rayproject/ray:2.61.0\n  container_name", "-py311"),
+        ("aws", "  container_name", "  head_image: rayproject/ray:2.61.0\n  container_name", "-py314"),
         ("aws", "  container_name: seqrec\n", "", "needs a container_name"),
         ("aws", "\nsetup_commands: []", "\nsetup_commands: [pip install -U ray]", "not pinned"),
         ("aws", "\nsetup_commands: []", "\nsetup_commands:\n- pip install 'ray[data]==2.60.0'", "differ"),
@@ -120,7 +122,7 @@ def test_ray_accepts_the_launcher_files():
         ("raycluster", "  authOptions:\n    mode: token", "", "no token authentication"),
         ("raycluster", "Autoscaling: true", "Autoscaling: false", "gpu cannot scale beyond 0"),
         ("rayjob", '"2.61.0"', '"2.61.1"', "Ray versions differ"),
-        ("rayjob", "image: *image", "image: rayproject/ray:nightly-py311", "image of gpu is not pinned"),
+        ("rayjob", "image: *image", "image: rayproject/ray:nightly-py314", "image of gpu is not pinned"),
         ("rayjob", "  entrypoint:", "  jobId:", "entrypoint is missing"),
     ],
 )
