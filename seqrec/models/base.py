@@ -3,7 +3,7 @@
 import math
 from abc import abstractmethod
 from collections.abc import Callable, Iterator
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import torch
@@ -14,6 +14,9 @@ from seqrec.data.batch import Batch
 from seqrec.data.facts import RatingScale
 from seqrec.data.histories import UNKNOWN, Histories
 from seqrec.devices import upload
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 WHOLE_HISTORIES = 2**30
 """The window of a model that has none."""
@@ -152,6 +155,16 @@ class Exportable(Model):
     @abstractmethod
     def encode_one(self, events: Events) -> torch.Tensor:
         """(1, D): what `encode` gives for the whole history, by the same code."""
+
+
+class Counting(Model):
+    """A model whose score is the item's own, its one number in `items`, plus a bonus for a few items."""
+
+    def bonuses(self, states: torch.Tensor) -> "csr_array":
+        """(N, items), none negative."""
+        from scipy.sparse import csr_array
+
+        return csr_array((len(states), len(self.items)))
 
 
 class PairModel(Model):

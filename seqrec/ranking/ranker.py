@@ -10,9 +10,11 @@ import torch
 from seqrec.data.batch import Batch
 from seqrec.data.histories import UNKNOWN
 from seqrec.errors import Diverged
-from seqrec.models.base import Model
+from seqrec.models.base import Counting, Model
+from seqrec.ranking import counted
 from seqrec.ranking.search import Search
 from seqrec.ranking.states import states_of
+from seqrec.ranking.top_k import Top, top_k
 
 Seen = Literal["keep", "drop"]
 POPULARITY = "popularity"
@@ -43,21 +45,27 @@ class Ranker:
     @torch.no_grad()
     def rank(self, batch: Batch, k: int, *seen: Seen, search: Search | None = None) -> list[Lists]:
         """Each prefix's top `k`, with its own items kept, or dropped, or both in that order."""
-        search, k = search or Search(self.model), min(k, len(self.counts))
+        allowed, k = None if search is None else search.allowed, min(k, len(self.counts))
         shape = len(seen), len(batch), k
         scores, items = np.empty(shape, np.float32), np.empty(shape, np.int64)
         empty = batch.known().lengths == 0
         if empty.any():
             empty[empty] = ~self.model.knows(batch.histories.users[batch.owners[empty]])
-            offered = np.where(True if search.allowed is None else search.allowed, self.popularity, -np.inf)
+            offered = np.where(True if allowed is None else allowed, self.popularity, -np.inf)
             scores[:, empty], items[:, empty] = (part.numpy() for part in torch.tensor(offered).topk(k))
             batch = batch.take(~empty)
         if len(batch):
             exclusions = [batch if way == "drop" else None for way in seen]
-            for number, top in enumerate(search.top(states_of(self.model, batch), k, exclusions)):
+            find = self._top if search is None else search.top
+            for number, top in enumerate(find(states_of(self.model, batch), k, exclusions)):
                 scores[number, ~empty], items[number, ~empty] = (part.cpu().numpy() for part in top)
         if not (scores < np.inf).all():
             raise Diverged("the model's scores are not finite")
         return [
             Lists(*top, empty) for top in zip(np.where(scores > -np.inf, items, UNKNOWN), scores, strict=True)
         ]
+
+    def _top(self, states: torch.Tensor, k: int, exclusions: list[Batch | None]) -> list[Top]:
+        if isinstance(self.model, Counting) and len(self.counts) > counted.FEW_ITEMS:
+            return [counted.counted_top(self.model, states, k, excluded) for excluded in exclusions]
+        return top_k(self.model, states, k, exclusions)

@@ -9,9 +9,10 @@ import torch
 from torch.nn import functional as F
 
 from seqrec.data.batch import Batch
-from seqrec.data.histories import UNKNOWN, pair_keys
+from seqrec.data.histories import UNKNOWN
 from seqrec.models.base import Model, Table
 from seqrec.ranking.index import Index
+from seqrec.ranking.seen import SeenItems
 from seqrec.ranking.top_k import Top, top_k
 
 NARROW = 0.2
@@ -82,16 +83,14 @@ class Search:
         """A list is taken from the shallowest search that leaves `k` items, or else from exact search."""
         queries = self.scorer.queries(states).cpu().numpy()
         scores, items = np.empty((len(states), k), np.float32), np.empty((len(states), k), np.int64)
-        rows = np.arange(len(states))
+        rows, seen = np.arange(len(states)), None if excluded is None else SeenItems(excluded)
         for depth in (depth for depth in index.efforts if depth * self._share >= k):
             found_scores, found = index.nearest(queries[rows], depth)
             offered = found != UNKNOWN
             if self.allowed is not None:
                 offered &= self.allowed[found]
-            if excluded is not None:
-                seen = excluded.take(rows).prefixes()
-                keys = pair_keys(np.arange(len(rows))[:, None], found)
-                offered &= ~np.isin(keys, pair_keys(seen.owners, seen.items))
+            if seen is not None:
+                offered &= ~seen.has(rows[:, None], found)
             full = offered.sum(1) >= k
             kept = offered & (offered.cumsum(1) <= k) & full[:, None]
             scores[rows[full]], items[rows[full]] = (

@@ -7,9 +7,10 @@ import numpy as np
 import torch
 
 from seqrec.data.batch import Batch
-from seqrec.data.histories import UNKNOWN, Histories
+from seqrec.data.histories import UNKNOWN, ranges
 from seqrec.devices import upload
 from seqrec.models.base import Model
+from seqrec.ranking.seen import SeenItems
 
 CPU_TILE = (1 << 22, 1 << 15, 1 << 9)
 """The most scores, items and states in a tile."""
@@ -43,12 +44,12 @@ def top_k(
     group = max(math.isqrt(width // k), 1)
     height = max(min(tile_scores // width, tile_states, len(states)), 1)
     buffer = states.new_empty((width + group) * height)
-    chunks = []
+    chunks, seen = [], [None if excluded is None else SeenItems(excluded) for excluded in exclusions]
     for start in range(0, len(states), height):
         rows = slice(start, start + height)
         chunk = states[rows]
         best = [(chunk[:, :0], chunk[:, :0].long())] * len(exclusions)
-        hidden = [None if excluded is None else excluded.take(rows).prefixes() for excluded in exclusions]
+        hidden = [None if items is None else items.spans(rows) for items in seen]
         for low in range(0, catalogue, width):
             size = min(width, catalogue - low)
             tile = buffer[: -(-size // group) * group * len(chunk)].view(-1, len(chunk))  # (C, n)
@@ -56,9 +57,9 @@ def top_k(
             tile[size:] = -torch.inf
             if barriers is not None:
                 tile[:size] += barriers[low : low + size, None]
-            for number, excluded in enumerate(hidden):
-                if excluded is not None:
-                    _hide(tile[:size], low, excluded)
+            for number, spans in enumerate(hidden):
+                if spans is not None:
+                    _hide(tile[:size], low, *spans)
                 found_scores, found_items = _contenders(tile, group, k)
                 scores, kept = torch.cat([best[number][0], found_scores], 1).topk(k)
                 best[number] = scores, torch.cat([best[number][1], found_items + low], 1).gather(1, kept)
@@ -90,9 +91,12 @@ def _top_of_one(
     return tops
 
 
-def _hide(tile: torch.Tensor, low: int, excluded: Histories) -> None:
-    inside = np.flatnonzero((excluded.items >= low) & (excluded.items < low + len(tile)))
-    cells = (excluded.items[inside] - low).astype(np.int64) * tile.shape[1] + excluded.owners[inside]
+def _hide(tile: torch.Tensor, low: int, items: np.ndarray, starts: np.ndarray, counts: np.ndarray) -> None:
+    """Each item from a span of states. Most of a long history is hidden from all, a row at a time."""
+    inside, states = (items >= low) & (items < low + len(tile)), tile.shape[1]
+    whole, partly = inside & (counts == states), inside & (counts < states)
+    tile.index_fill_(0, upload(items[whole] - low, tile.device, np.int64), -torch.inf)
+    cells = ranges((items[partly] - low).astype(np.int64) * states + starts[partly], counts[partly])
     tile.view(-1).index_fill_(0, upload(cells, tile.device), -torch.inf)
 
 

@@ -1,4 +1,5 @@
 import math
+import tracemalloc
 from dataclasses import replace
 from unittest.mock import patch
 
@@ -9,14 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from seqrec.data.batch import Batch
+from seqrec.data.facts import Facts
 from seqrec.data.histories import UNKNOWN
 from seqrec.evaluation.evaluator import evaluate
 from seqrec.evaluation.held_out import HeldOut
 from seqrec.evaluation.ranking import RankingMeasure
 from seqrec.models.counting.popular import Popular
-from seqrec.ranking import top_k
+from seqrec.ranking import counted, top_k
 from seqrec.ranking.ranker import Ranker
 from seqrec.ranking.states import states_of
+from seqrec.recipes import load_config
 from seqrec.runtime import Runtime
 from tests import reference
 from tests.helpers import CPU, make_learner, ragged, random_lists
@@ -53,6 +56,52 @@ def test_tiled_top_k_equals_a_full_sort(catalogue, k, tile, seed):
         for row, real in enumerate(scores > -torch.inf):
             assert expected[row, items[row, real]].equal(scores[row, real])
             assert len(items[row, real].unique()) == real.sum()
+
+
+def counting(recipe, counts, lists):
+    model = load_config(recipe, {}).model.build(Facts(counts))
+    model.prime(lambda: iter([ragged(lists).known()]))
+    return Ranker(model, counts)
+
+
+@pytest.mark.parametrize("recipe", ["popular", "repeat", "transitions"])
+@given(
+    lists=st.lists(st.lists(st.integers(UNKNOWN, 11), max_size=25), min_size=1, max_size=5),
+    k=st.integers(1, 14),
+    tile=st.tuples(st.integers(1, 99), st.integers(1, 14), st.integers(1, 9)),
+    few_items=st.sampled_from([0, 99]),
+    seed=st.integers(0, 99),
+)
+def test_each_of_many_prefixes_gets_the_best_items_that_it_lacks(recipe, lists, k, tile, few_items, seed):
+    rng, histories = np.random.default_rng(seed), ragged(lists)
+    ranker = counting(recipe, rng.integers(1, 6, 12), lists)
+    batch = Batch.runs(histories, 0, histories.lengths + 1)
+    batch = batch.take((rng.random(len(batch)) < 0.8) & (batch.known().lengths > 0))
+    with (
+        patch.object(top_k, "CPU_TILE", tile),
+        patch.multiple(counted, FEW_ITEMS=few_items, STATES_AT_ONCE=tile[2]),
+    ):
+        both = ranker.rank(batch, k, "keep", "drop")
+    for row, (user, length) in enumerate(zip(batch.owners, batch.lengths, strict=True)):
+        state = states_of(ranker.model, batch.take([row]))
+        scores = dict(enumerate(ranker.model.score_sets(state, np.arange(12)[None])[0].tolist()))
+        for found, hidden in zip(both, ([], lists[user][:length]), strict=True):
+            best = sorted((scores[item] for item in scores if item not in hidden), reverse=True)[:k]
+            items = [item for item in found.items[row] if item != UNKNOWN]
+            assert [scores[item] for item in items] == found.scores[row, : len(items)].tolist() == best
+            assert len(set(items) - set(hidden)) == len(items)
+
+
+@pytest.mark.parametrize("items", [50, 4000, 20_000])
+def test_a_long_history_is_evaluated_in_little_memory(items):
+    lists = random_lists(1, items, 20_000, 20_000)
+    ranker = counting("popular", np.bincount(lists[0], minlength=items), lists)
+    tracemalloc.start()
+    try:
+        assert scored(ranker, lists, held=2000).counts["events"] == 2000
+        assert tracemalloc.get_traced_memory()[1] < 20e6  # 512 of its prefixes, written out, are 80 MB
+    finally:
+        tracemalloc.stop()
 
 
 def test_lists_come_from_the_latest_events_in_fp32(device):

@@ -10,7 +10,7 @@ from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.data.histories import UNKNOWN
 from seqrec.devices import upload
-from seqrec.models.base import RECENT_WINDOWS, PairModel, Table
+from seqrec.models.base import RECENT_WINDOWS, Counting, PairModel, Table
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -22,7 +22,7 @@ DIGIT = 1 << 16
 """A state holds each item's index as two digits, as one float would round a large one."""
 
 
-class LastItems(PairModel):
+class LastItems(PairModel, Counting):
     """A trace of popularity orders the items that it has nothing for."""
 
     def __init__(self, recent: int, facts: Facts, backoff: float) -> None:
@@ -42,15 +42,15 @@ class LastItems(PairModel):
         )
 
     def score(self, states: torch.Tensor, items: slice, out: torch.Tensor) -> None:
-        found = self._scores(states)[:, items].tocoo()
+        found = self.bonuses(states)[:, items].tocoo()
         cells = upload(found.col, out.device), upload(found.row, out.device)
         out.copy_(self.items(items)).index_put_(cells, upload(found.data, out.device, np.float32), True)
 
     def score_sets(self, states: torch.Tensor, items: np.ndarray) -> torch.Tensor:
-        found = self._scores(states)[np.arange(len(states))[:, None], items].toarray() * (items != UNKNOWN)
+        found = self.bonuses(states)[np.arange(len(states))[:, None], items].toarray() * (items != UNKNOWN)
         return self.items(items)[..., 0] + upload(found, self.device, np.float32)
 
-    def _scores(self, states: torch.Tensor) -> "csr_array":
+    def bonuses(self, states: torch.Tensor) -> "csr_array":
         from scipy.sparse import csr_array
 
         high, low = np.hsplit(states.cpu().numpy().astype(np.int64), 2)

@@ -7,7 +7,7 @@ import torch
 
 from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
-from seqrec.models.base import Model, Table
+from seqrec.models.base import Counting, Model, Table
 from seqrec.models.config import ModelConfig
 
 PRIOR_UNIT = 8
@@ -36,7 +36,7 @@ class PopularConfig(ModelConfig):
         return Popular(torch.tensor(facts.counts))
 
 
-class Popular(Model):
+class Popular(Counting):
     window = 1
 
     def __init__(self, counts: torch.Tensor) -> None:

@@ -64,7 +64,9 @@ class Timeline(nn.Module):
         begins = opening | (steps != np.roll(steps, 1))  # of the events of one history and step
         groups, firsts = begins.cumsum() - 1, np.flatnonzero(begins)
         if not np.append(begins, True)[batch.ends].all():  # a prefix must not see the rest of its last step
-            return self(Batch.whole(batch.prefixes()), inputs, span)
+            keys = pair_keys(batch.owners, batch.lengths)
+            _, distinct, copies = np.unique(keys, return_index=True, return_inverse=True)
+            return look_up(self(Batch.whole(batch.take(distinct).prefixes()), inputs, span), copies)
 
         vectors = inputs(histories.items)
         ratings, roots = upload(
