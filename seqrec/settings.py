@@ -1,20 +1,12 @@
 """The base of every group of settings."""
 
 from collections.abc import Mapping
-from typing import Annotated, Any, Self
+from typing import Any, Self
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError
+from pydantic import BaseModel, ConfigDict, ValidationError
+from pydantic_core import ErrorDetails
 
 from seqrec.errors import SeqrecError
-
-
-def listed(given: Any) -> list[str]:
-    """A value or a list, in which a text may hold several with commas between them. Each counts once."""
-    values = given if isinstance(given, list | tuple | range | set) else [] if given is None else [given]
-    return list(dict.fromkeys(part.strip().lower() for value in values for part in str(value).split(",")))
-
-
-Names = Annotated[list[str], BeforeValidator(listed)]
 
 
 class Settings(BaseModel):
@@ -33,16 +25,17 @@ class Settings(BaseModel):
         try:
             return cls.model_validate(values)
         except ValidationError as error:
-            problems = []
-            for problem in error.errors():
-                key = ".".join(map(str, problem["loc"]))
-                if problem["type"] == "extra_forbidden":
-                    problems.append(f"unknown setting {key!r}; docs/configuration.md lists the keys")
-                elif isinstance(problem["input"], dict):  # a group of settings is at fault, not one value
-                    problems.append(f"{key or 'settings'}: {problem['msg'].removeprefix('Value error, ')}")
-                else:
-                    problems.append(f"bad value for {key!r}: {problem['msg']} (got {problem['input']!r})")
+            problems = (described(problem, ".".join(map(str, problem["loc"]))) for problem in error.errors())
             raise SeqrecError("; ".join(problems)) from None
+
+
+def described(problem: ErrorDetails, key: str) -> str:
+    cause = problem["msg"].removeprefix("Value error, ")
+    if problem["type"] == "extra_forbidden":
+        return f"unknown setting {key!r}; docs/reference.md lists the keys"
+    if isinstance(problem["input"], dict):  # a group of settings is at fault, not one value
+        return f"{key or 'settings'}: {cause}"
+    return f"bad value for {key!r}: {cause} (got {problem['input']!r})"
 
 
 def flat(values: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:

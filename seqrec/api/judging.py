@@ -21,7 +21,8 @@ def compare(*runs: PathLike, dataset: PathLike | None = None, **options: Any) ->
     for the users whose held-out events none was trained on. A sweep stands for its winner.
     Nothing is written.
     """
-    from seqrec.report.comparison import CompareOptions, compare_runs
+    from seqrec.evaluation.options import CompareOptions
+    from seqrec.report.comparison import compare_runs
     from seqrec.report.scores import run_in
 
     chosen, opened = CompareOptions.parse(options), [run_in(run) for run in runs]

@@ -1,22 +1,28 @@
 """Where training runs. A run can resume under other settings. Importing this does not import Ray."""
 
-from typing import Any
+from typing import Annotated, Any
 
 from pydantic import Field, NonNegativeFloat, PositiveFloat, field_validator
 
 from seqrec.distributed import inside_job
-from seqrec.settings import Settings
+from seqrec.options import Flag, Options
 
 
-class Placement(Settings):
-    workers: tuple[int, int] | None = None
-    """The least and the most. Given as N, as "MIN:MAX" or as a pair."""
+class Placement(Options):
+    """Where it runs."""
+
+    workers: Annotated[tuple[int, int] | None, Flag("N|MIN:MAX")] = None
+    """Run on Ray with this many workers, or elastically with any number in a range."""
     gpus_per_worker: float | None = Field(None, ge=0, le=1)
+    """GPUs for each Ray worker: one, or a share of one."""
     cpus_per_worker: PositiveFloat | None = None
-    address: str | None = None
+    """CPUs, and so threads, for each Ray worker."""
+    address: Annotated[str | None, Flag("HOST:PORT")] = None
+    """A running Ray cluster."""
     checkpoint_seconds: NonNegativeFloat = 300
+    """Write a checkpoint this often within an epoch."""
     wait_seconds: PositiveFloat = 1800
-    """How long a cluster may take to bring up the nodes."""
+    """How long a cluster may take to add nodes."""
 
     @field_validator("workers", mode="before")
     @classmethod
@@ -33,9 +39,6 @@ class Placement(Settings):
         ):
             raise ValueError("give a number greater than 0, or MIN:MAX")
         return int(ends[0]), int(ends[-1])
-
-    def given(self) -> dict[str, Any]:
-        return self.model_dump(exclude_defaults=True)
 
     @property
     def on_ray(self) -> bool:

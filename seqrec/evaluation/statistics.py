@@ -12,7 +12,8 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import stdtr, stdtrit
 
-ALPHA = 0.05
+from seqrec.evaluation.options import ALPHA
+
 LEAST_P = 1e-30
 
 Seeds = Sequence[np.ndarray]

@@ -6,9 +6,9 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Annotated, Any, Literal
 
-from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field
+from pydantic import AfterValidator, BeforeValidator, ConfigDict, Field, PositiveInt
 
-from seqrec.settings import Settings
+from seqrec.options import Flag, Options
 
 
 def _as_list(value: Any) -> Any:
@@ -40,60 +40,107 @@ def _table_file(path: Any) -> str:
 
 
 Names = Annotated[list[str], BeforeValidator(_as_list)]
-Encoding = Annotated[str, AfterValidator(_known_encoding)]
 Time = Annotated[
     datetime, BeforeValidator(_as_time), AfterValidator(lambda time: time.replace(tzinfo=time.tzinfo or UTC))
 ]
-OutFile = Annotated[str, BeforeValidator(_table_file)]
+Encoding = Annotated[Annotated[str, AfterValidator(_known_encoding)] | None, Flag("NAME")]
+Date = Annotated[Time | None, Flag("DATE")]
+Column = Annotated[str | None, Flag("COLUMN")]
+Columns = Annotated[Names | None, Flag("COLUMN,COLUMN")]
 
 
-class LogOptions(Settings):
-    """A column is given by its name, or its number counted from 1. None recognises it by name."""
+class ColumnOptions(Options):
+    """The log's columns, if they are not recognised (a name, or a number from 1)."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
-    user: str | None = None
-    item: str | None = None
-    time: str | None = None
-    rating: str | None = None
-    date: str | None = None
-    """The column of dates, where `time` has times of day."""
-    tiebreak: str | None = None
-    """The column that orders a user's events of one time."""
-    event: str | None = None
-    """The column of event types, for `keep_events`."""
-    encoding: Encoding | None = None
+    user: Column = None
+    """The column of users."""
+    item: Column = None
+    """The column of items."""
+    time: Column = None
+    """The column of times."""
+    rating: Column = None
+    """The column of ratings."""
+    date: Column = None
+    """The column of dates, where the times are times of day."""
+    tiebreak: Column = None
+    """The column of numbers that order a user's events of one time."""
+    event: Column = None
+    """The column of event types."""
+
+
+class LogOptions(ColumnOptions):
+    """Reading the log."""
+
+    encoding: Encoding = None
+    """The text's encoding, such as cp1252, if it is not UTF-8."""
     dates: Literal["day-first", "month-first"] | None = None
+    """How to read dates such as 01/02/2024."""
     layout: Literal["events", "histories"] | None = None
-    """Whether a line of a text file without a header is an event, or a user and all their items."""
-    keep_events: Names = Field(default_factory=list)
+    """Whether a line without a header is an event, or a user and all their items, if not recognised."""
+    keep_events: Annotated[Names, Flag("TYPE,TYPE")] = Field(default_factory=list)
+    """Keep the events of these types only."""
     min_rating: float | None = None
-    drop_users: Names = Field(default_factory=list)
-    drop_items: Names = Field(default_factory=list)
+    """Drop events rated lower, or not at all."""
+    drop_users: Annotated[Names, Flag("ID,ID")] = Field(default_factory=list)
+    """Drop the events of these users."""
+    drop_items: Annotated[Names, Flag("ID,ID")] = Field(default_factory=list)
+    """Drop the events of these items."""
 
 
-class PrepareOptions(LogOptions):
-    bad_rows: OutFile | None = None
-    """Where malformed rows are set aside. Without it the first one stops the job."""
-    since: Time | None = None
-    until: Time | None = None
+class DatasetOptions(LogOptions):
+    """Making the dataset."""
+
+    bad_rows: Annotated[Annotated[str, BeforeValidator(_table_file)] | None, Flag("FILE")] = None
+    """Set malformed rows aside in this .csv or .parquet file. Without it, the first one stops the job."""
+    since: Date = None
+    """Drop events before this."""
+    until: Date = None
+    """Drop events from this on."""
     drop_duplicates: bool = False
+    """Keep one event of a user, item and time."""
     drop_repeats: Literal["consecutive", "all"] | None = None
-    min_user_events: int = Field(default=1, ge=1)
-    min_item_events: int = Field(default=1, ge=1)
-    split: Literal["leave-one-out", "time", "user-fraction"] | None = None
-    """None is `time` for a log with times, and otherwise `leave-one-out`."""
-    fresh_from: Time | None = None
+    """Drop a user's repeats of an item."""
+    min_user_events: PositiveInt = 1
+    """Drop users with fewer events (iterated k-core)."""
+    min_item_events: PositiveInt = 1
+    """Drop items with fewer events (iterated k-core)."""
+    split: Literal["time", "leave-one-out", "user-fraction"] | None = None
+    """Which events are held out. By default `time`, or `leave-one-out` for a log without times."""
+    fresh_from: Date = None
     """Hold out only events from this time on, such as those that an earlier model has not seen."""
-    partitions: int | None = Field(default=None, ge=1, le=4096)
-    """More than one asks for Ray, and one for this process. It never changes the result."""
-    items: Any = None
-    """A path or a table with a row for each item. The options below name its columns."""
-    items_id: str | None = None
-    items_title: str | None = None
-    items_text: Names | None = None
-    items_attributes: Names | None = None
-    items_vector: str | None = None
-    items_encoding: Encoding | None = None
+    partitions: int | None = Field(None, ge=1, le=4096)
+    """Prepare on Ray in this many partitions, or with 1 in this process. The result is the same."""
+
+
+class PrepareOptions(DatasetOptions):
+    """The items' titles, text and attributes."""
+
+    items: Annotated[Any, Flag("FILE")] = None
+    """A file with a row for each item. In Python, also a table or a data frame."""
+    items_id: Column = None
+    """Its column of ids, if not recognised."""
+    items_title: Column = None
+    """Its column of titles, if not recognised."""
+    items_text: Columns = None
+    """Its columns of text."""
+    items_attributes: Columns = None
+    """Its columns of attributes."""
+    items_vector: Column = None
+    """Its column of your own vectors."""
+    items_encoding: Encoding = None
+    """Its encoding, if it is not UTF-8."""
     items_untouched: Literal["keep", "drop"] | None = None
-    """Items with text or a vector but no event. None keeps them unless they would swamp the others."""
+    """Offer items with text or a vector but no event? By default, unless they would swamp the others."""
+
+
+class DownloadOptions(Options):
+    """Downloading."""
+
+    downloads: Annotated[Any, Flag("FOLDER")] = None
+    """Where downloads are kept. By default, seqrec in $XDG_CACHE_HOME or ~/.cache."""
+    mirror: Annotated[str | None, Flag("URL")] = None
+    """A server with the publisher's paths."""
+    titles: bool = True
+    """Also take the items' titles and attributes."""

@@ -7,29 +7,21 @@ from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from pydantic import Field
 
 from seqrec.data.shards import Part
 from seqrec.errors import SeqrecError
 from seqrec.evaluation import evaluator, ranking, rating
+from seqrec.evaluation.options import CompareOptions
 from seqrec.evaluation.outcomes import RANKING_METRICS, RATING_METRICS
-from seqrec.evaluation.statistics import ALPHA, Estimate, difference, holm
+from seqrec.evaluation.statistics import Estimate, difference, holm
 from seqrec.inference.run import Run
 from seqrec.report.common import Common
 from seqrec.report.scores import outcomes_of
 from seqrec.report.systems import System, systems_of
-from seqrec.settings import Names, Settings
 
 Cell = tuple[str, str]
 """A scope and a metric."""
 PROTOCOL_WORDS = {"dataset_hash": "dataset", "query_time": "use of the target's time"}
-
-
-class CompareOptions(Settings):
-    metrics: Names = Field(default_factory=list)
-    scopes: Names = Field(default_factory=list)
-    part: Part = "test"
-    alpha: float = Field(ALPHA, gt=0, lt=1)
 
 
 @dataclass(frozen=True)

@@ -1,19 +1,24 @@
 """How a grid is searched."""
 
 import re
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import PositiveFloat, PositiveInt, field_validator
 
-from seqrec.settings import Settings
+from seqrec.options import Flag, Options
 
 
-class SearchOptions(Settings):
+class SearchOptions(Options):
+    """Searching a grid."""
+
     search: Literal["grid", "asha"] = "grid"
+    """Train every point fully, or stop the weak ones early."""
     seeds: PositiveInt | None = None
-    time_budget: PositiveFloat | None = None
-    """In seconds. Given as a number, or as text such as "90m" or "2h"."""
+    """Judge each point by the mean of this many seeds."""
+    time_budget: Annotated[PositiveFloat | None, Flag("TIME")] = None
+    """End the search after this long: seconds, or such as 90m or 2h."""
     concurrent_trials: PositiveInt | None = None
+    """The most trials at a time. By default, as many as fit."""
 
     @field_validator("time_budget", mode="before")
     @classmethod
