@@ -80,7 +80,7 @@ def floors(bench: Bench) -> None:
     if (dataset := ranking_set(bench)) is None:
         return
     draw, names = np.random.default_rng(0).standard_normal, ("precision@5", "hr@5", "ndcg@5")
-    users, items = draw((dataset.manifest["users"], 65)), draw((dataset.trained_items, 65))
+    users, items = draw((dataset.manifest.users, 65)), draw((dataset.trained_items, 65))
     scores = of_factors(dataset, "ranking", users=users, items=items)["test"]["unseen"]
     table.heading("Random lists on Instant Video, unseen items", *names)
     table.row(*(f"{scores[name]:.4f}" for name in names))

@@ -31,5 +31,5 @@ def costs(bench: Bench) -> None:
             config = load_config(recipe, {"task": task})
             settings = {"train.epochs": 1} | ({"pretrain.train.epochs": 1} if config.pretrain else {})
             run = seqrec.train(dataset, bench.fresh(), model=recipe, task=task, settings=settings).metrics
-            seconds = (run["epochs"] or [run])[0]["seconds"] / dataset.manifest["split"]["train_events"]
+            seconds = (run["epochs"] or [run])[0]["seconds"] / dataset.manifest.split.train_events
             print(f"  {recipe}: {max(seconds - weights_seconds(config, ITEMS), 1e-6) * 1e6:.0f}", flush=True)

@@ -92,7 +92,7 @@ def compare(scratch: Path, sizes: tuple[int, ...] = (10_000_000, 100_000_000), a
         write_log(log, events)
         seconds, peak = prepare(log, out)
         manifest, first = Dataset.open(out).manifest, first or seconds
-        kept = " / ".join(f"{manifest[name]:,}" for name in ("users", "items", "events"))
+        kept = " / ".join(f"{count:,}" for count in (manifest.users, manifest.items, manifest.events))
         table.row(events, "seqrec", seconds, f"{seconds / first:.2f}", peak, kept, prepare(log, out)[0])
     if alone:
         return

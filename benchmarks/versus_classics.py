@@ -57,7 +57,7 @@ def _table(bench: Bench) -> None:
 def _compare(bench: Bench, name: str, dataset: Dataset, recipe: str, settings: list[dict[str, Any]]) -> None:
     task, seeds = ("ranking", accuracy.SEEDS) if recipe == "bpr" else ("rating", (0,))
     events, source, out = read_training(dataset.shards), bench.fresh(".npz"), bench.fresh(".npz")
-    shape = dataset.manifest["users"], dataset.trained_items
+    shape = dataset.manifest.users, dataset.trained_items
     np.savez(
         source, users=events.users[events.owners], items=events.items, ratings=events.ratings, shape=shape
     )

@@ -62,7 +62,7 @@ def epochs(bench: Bench) -> None:
                 for model in ("sasrec", "sasrec+uf")
             }
             rates = [run.targets_per_second for run in ours.values()]
-            targets = dataset.manifest["split"]["training_targets"]
+            targets = dataset.manifest.split.training_targets
 
             title = f"An epoch on {label}, length {length}, {precision}"
             table.heading(title, "Trainer", "Seconds", "Targets/s", "Our SASRec is", "Our UFRec is")

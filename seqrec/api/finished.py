@@ -73,7 +73,7 @@ def listing(run: "Run[Any]", history: Any = None, **options: Any) -> Iterator[It
 def write_all_lists(run: "Run[Any]", out: PathLike, placement: Placement, **options: Any) -> None:
     """Every user's lists: on the Ray that the run was trained on, if that should pay, or else here."""
     manifest = run.dataset.manifest
-    seconds = manifest["users"] * (5e-5 + 2e-9 * manifest["items"])
+    seconds = manifest.users * (5e-5 + 2e-9 * manifest.items)
     if seconds > RAY_SECONDS and (placement.max_workers > 1 or placement.gpus_per_worker):
         recommend(run, out, **placement.given(), **options)
     else:
@@ -90,7 +90,7 @@ def evaluate(run: PathLike, dataset: PathLike | None = None) -> dict[str, Any]:
 
     finished = load(run)
     data = finished.dataset if dataset is None else Dataset.open(dataset)
-    own = data.hash == finished.manifest.get("dataset_hash")
+    own = finished.was_trained_on(data)
     bundle = finished.held_out_bundle if own else finished.bundle
     evaluator.require_held_out(data, "rating" if bundle.description.scale else "ranking")
     with nullcontext(data) if own else _without_known_answers(finished, data) as honest:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from seqrec import storage
 from seqrec.api.finished import load
-from seqrec.artifacts.folders import run_or_model
+from seqrec.artifacts.manifests import current, run_or_model
 from seqrec.errors import SeqrecError, extra
 from seqrec.server.options import ServeOptions
 from seqrec.storage import PathLike
@@ -45,7 +45,7 @@ def serve(run: PathLike, **options: Any) -> None:
     If `run` is a folder that `retrain` publishes to, each newly published model is taken up.
     """
     settings, place = ServeOptions.parse(options), storage.resolve(run)
-    first = storage.current(place)
+    first = current(place)
     run_or_model(first)  # before the wait for Ray; the replicas check the rest
     with extra("serve"):
         from seqrec.server.http import Front, bound_socket

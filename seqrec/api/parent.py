@@ -11,6 +11,7 @@ from typing import Any, Self
 import numpy as np
 
 from seqrec import storage
+from seqrec.artifacts.manifests import RunManifest, current
 from seqrec.artifacts.run_folder import CONFIG, HELD_OUT_MODEL, MODEL, stored_config
 from seqrec.config import Config
 from seqrec.data import overlap
@@ -36,10 +37,10 @@ class Parent:
 
     @classmethod
     def open(cls, path: PathLike, out: Location) -> Self:
-        folder = storage.current(storage.resolve(path))
+        folder = current(storage.resolve(path))
         if folder == out:
             raise SeqrecError("--from and --out are the same folder; give --out a new one")
-        return cls(Run(folder, storage.read_manifest(folder, "run")))
+        return cls(Run(folder, RunManifest.read(folder)))
 
     @property
     def config_file(self) -> Location:
@@ -117,7 +118,7 @@ class Parent:
 
     def first_unseen(self, name: str, dataset: Dataset) -> np.ndarray | None:
         """None if that model has seen no held-out event."""
-        cut, last = dataset.manifest["split"].get("validation_from"), self.last_times.get(name)
+        cut, last = dataset.manifest.split.validation_from, self.last_times.get(name)
         if cut is None or last is None:
             seen = overlap.shared_with(self.run.dataset, name == MODEL and self.refitted, dataset)
         elif last < cut:
@@ -128,15 +129,15 @@ class Parent:
         return positions if positions.any() else None
 
     def _unscored(self, dataset: Dataset, scored_from: np.ndarray) -> int:
-        split, left = dataset.manifest["split"], overlap.scored_events(dataset, scored_from)
+        split, left = dataset.manifest.split, overlap.scored_events(dataset, scored_from)
         for part in (part for part, events in left.items() if not events):
-            timed = self.last_times and "time" in dataset.manifest["columns"]
+            timed = self.last_times and "time" in dataset.manifest.columns
             fix = f" with --fresh-from {self.fresh_from.isoformat()}" if timed else ""
             raise SeqrecError(
                 f"{self.run.path} was trained on this dataset's {part} part, or on later events, so no "
                 f"honest metric is left; prepare a log that has newer events{fix}, or train without --from"
             )
-        held_out = split["validation_events"] + split["test_events"]
+        held_out = split.validation_events + split.test_events
         unscored = held_out - sum(left.values())
         logger.warning(
             f"{self.run.path} has seen {unscored:,} of the {held_out:,} held-out events, so they are left "

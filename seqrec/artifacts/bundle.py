@@ -13,6 +13,7 @@ from pydantic import Field
 from safetensors.torch import load_file
 
 from seqrec import storage
+from seqrec.artifacts.manifests import ModelManifest
 from seqrec.data.facts import Facts, RatingScale
 from seqrec.data.histories import UNKNOWN
 from seqrec.errors import SeqrecError
@@ -23,7 +24,6 @@ from seqrec.ranking.ranker import Ranker, Seen
 from seqrec.ranking.search import Shelf
 from seqrec.settings import Settings
 from seqrec.storage import Location
-from seqrec.storage.sealed import seal, unsealed
 from seqrec.tensors import save_tensors
 
 WEIGHTS, ITEMS, DETAILS, USERS = "weights.safetensors", "items.json", "details.json", "users.json"
@@ -107,13 +107,13 @@ class Bundle:
             save_tensors(weights, scratch / WEIGHTS)
             for name, content in texts.items():
                 (scratch / name).write_text(json.dumps(content), encoding="utf-8")
-            seal(scratch, "model", {"description": self.description.model_dump()})
+            ModelManifest(description=self.description.model_dump()).seal(scratch)
             storage.remove(folder)
 
     @classmethod
     def load(cls, folder: Location, device: torch.device) -> Self:
-        with unsealed(folder, "model") as (manifest, files):
-            description = Description.parse(manifest["description"])
+        with ModelManifest.unsealed(folder) as (manifest, files):
+            description = Description.parse(manifest.description)
             item_ids, details, user_ids = (storage.read_json(files[name]) for name in (ITEMS, DETAILS, USERS))
             catalogue, weights = Catalogue.from_lists(item_ids, details), load_file(files[WEIGHTS])
             counts = weights.pop(COUNTS).numpy().copy()
@@ -123,4 +123,4 @@ class Bundle:
                 model = description.model.assemble(Facts(counts, len(user_ids), description.scale, features))
             model.load_state_dict(weights)
         ranker = Ranker(model.to(device).eval(), counts, features)
-        return cls(description, ranker, catalogue, user_ids, manifest["checksum"])
+        return cls(description, ranker, catalogue, user_ids, manifest.checksum)

@@ -11,6 +11,7 @@ import yaml
 
 from seqrec import storage
 from seqrec.artifacts.bundle import FILES
+from seqrec.artifacts.manifests import RunManifest
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.errors import Diverged, SeqrecError
@@ -120,9 +121,8 @@ def _tidy(out: Location, before: set[str], error: BaseException) -> None:
 
 
 def mark_finished(out: Location, dataset: Dataset) -> None:
-    # Relative where the dataset is inside the run, so that the folder can be moved.
     where = str(dataset.path).removeprefix(f"{out}/")
-    storage.write_manifest(out, "run", {"dataset": where, "dataset_hash": dataset.hash})
+    RunManifest(dataset=where, dataset_hash=dataset.hash).write(out)
     remove_partial(out)
     storage.remove(out / CHECKPOINTS)
 
@@ -147,7 +147,7 @@ def record_config(
     versions = {"seqrec": __version__, "torch": str(torch.__version__), "numpy": np.__version__}
     provenance = {
         "dataset_hash": dataset.hash,
-        "last_times": dataset.manifest.get("last_times", {}),
+        "last_times": dataset.manifest.last_times,
         "from": parent,
         "versions": versions,
     }

@@ -9,8 +9,9 @@ import pyarrow.compute as pc
 
 from seqrec import storage
 from seqrec.data.content_hash import ContentHash
-from seqrec.data.facts import Facts, RatingScale
+from seqrec.data.facts import Facts
 from seqrec.data.histories import UNKNOWN
+from seqrec.data.manifest import DatasetManifest
 from seqrec.data.shards import read_columns
 from seqrec.errors import SeqrecError
 from seqrec.storage import Location
@@ -19,11 +20,12 @@ UNTOUCHED = "untouched-items.parquet"
 
 
 class Dataset(storage.Stored):
-    kind = "dataset"
+    manifest_type = DatasetManifest
+    manifest: DatasetManifest
 
     @property
     def hash(self) -> str:
-        return self.manifest["hash"]
+        return self.manifest.hash
 
     def events_hash(self) -> str:
         """Of the events and of what describes the items: unlike `hash`, the same for any split."""
@@ -44,16 +46,16 @@ class Dataset(storage.Stored):
 
     @property
     def shards(self) -> list[Location]:
-        return [self.path / "sequences" / name for name in self.manifest["shards"]]
+        return [self.path / "sequences" / name for name in self.manifest.shards]
 
     @property
     def trained_items(self) -> int:
         """How many items occur in the training part. They come first, and a model knows no other."""
-        return self.manifest["split"]["trained_items"]
+        return self.manifest.split.trained_items
 
     def model_indices(self, known: int) -> np.ndarray:
         """For each item, its index in a model that was trained on this dataset and knows that many."""
-        indices = np.arange(self.manifest["items"], dtype=np.int32)
+        indices = np.arange(self.manifest.items, dtype=np.int32)
         indices[known:] = UNKNOWN
         return indices
 
@@ -65,8 +67,8 @@ class Dataset(storage.Stored):
         """What a model may know of the training part, or of all events for a refit."""
         column, part = ("events", "all") if held_out_too else ("train_events", "training")
         counts = self.item_column(column).to_numpy()
-        scale = RatingScale(**self.manifest["ratings"][part]) if rated else None
-        return Facts(counts[counts > 0], self.manifest["users"], scale)
+        scale = self.manifest.ratings[part] if rated else None
+        return Facts(counts[counts > 0], self.manifest.users, scale)
 
     def user_ids(self) -> pa.ChunkedArray:
         """The log's id of each user, by index."""
@@ -74,20 +76,20 @@ class Dataset(storage.Stored):
 
     def targets(self, first_target: int, held_out_too: bool = False) -> int:
         """How many events an epoch predicts, if each history's targets begin at `first_target`, 0 or 1."""
-        split = self.manifest["split"]
+        split = self.manifest.split
         if held_out_too:
-            return self.manifest["events"] - first_target * self.manifest["users"]
-        return split["training_targets"] if first_target else split["train_events"]
+            return self.manifest.events - first_target * self.manifest.users
+        return split.training_targets if first_target else split.train_events
 
     @property
     def item_columns(self) -> list[str]:
         """Which of `title`, `text`, `attributes` and `vector` came with `--items`."""
-        return self.manifest.get("item_columns", [])
+        return self.manifest.item_columns
 
     @property
     def item_files(self) -> dict[Location, int]:
         """With their numbers of rows: the log's items, then any that have text but no event."""
-        rows = {"items.parquet": self.manifest["items"], UNTOUCHED: self.manifest.get("untouched_items")}
+        rows = {"items.parquet": self.manifest.items, UNTOUCHED: self.manifest.untouched_items}
         return {self.path / name: count for name, count in rows.items() if count}
 
     def item_column(self, name: str, untouched: bool = False) -> pa.ChunkedArray:

@@ -25,7 +25,7 @@ def until(time: int) -> Seen:
 
 def shared_with(old: Dataset, held_out_too: bool, new: Dataset) -> Seen:
     """The events of `old`'s training part, or all of them, known by user, item and any time."""
-    timed = all("time" in dataset.manifest["columns"] for dataset in (old, new))
+    timed = all("time" in dataset.manifest.columns for dataset in (old, new))
     users, items = (
         pc.index_in(ids(old), ids(new)).fill_null(UNKNOWN).to_numpy()
         for ids in (Dataset.user_ids, Dataset.item_ids)
@@ -75,7 +75,7 @@ def scoring_from(dataset: Dataset, scored_from: np.ndarray, out: Location) -> Da
     It has a hash of its own, as its metrics cannot be compared with the original's.
     """
     digest = hashlib.sha256(dataset.hash.encode() + scored_from.tobytes()).hexdigest()
-    manifest = dataset.manifest | {"hash": digest, "recipe": None}
+    manifest = dataset.manifest.model_copy(update={"hash": digest, "recipe": None})
     if storage.is_vacant(out):
         with storage.staged(out) as folder:
             dataset.copy_into(folder)
@@ -86,7 +86,7 @@ def scoring_from(dataset: Dataset, scored_from: np.ndarray, out: Location) -> Da
                     own = np.maximum(own, table[SCORED_FROM].to_numpy())
                     table = table.drop_columns(SCORED_FROM)
                 pq.write_table(table.append_column(SCORED_FROM, [own]), shard)
-            storage.write_manifest(folder, "dataset", manifest)
+            manifest.write(folder)
     return Dataset(out, manifest)
 
 

@@ -46,7 +46,7 @@ def held_out(
     `limit` keeps that many users over all workers: a uniform sample, as users are stored in hash order.
     """
     if bundle:
-        bundle.require_times("time" in dataset.manifest["columns"], "the dataset")
+        bundle.require_times("time" in dataset.manifest.columns, "the dataset")
     items = (
         bundle.item_indices(dataset.item_ids()) if bundle else dataset.model_indices(dataset.trained_items)
     )

@@ -9,14 +9,14 @@ import torch
 
 from seqrec import storage
 from seqrec.artifacts.bundle import Bundle
+from seqrec.artifacts.manifests import ExportManifest
 from seqrec.data.batch import Batch
 from seqrec.data.histories import SECOND, UNKNOWN, Histories
 from seqrec.errors import SeqrecError
-from seqrec.exporting.exported import GRAPH, ITEMS, KIND, USERS, Exported
+from seqrec.exporting.exported import GRAPH, ITEMS, USERS, Exported
 from seqrec.exporting.graph import write_graph
 from seqrec.models.base import Exportable
 from seqrec.storage import Location
-from seqrec.storage.sealed import seal
 
 TOLERANCE = 1e-4
 """Of a score, as a share of the largest."""
@@ -45,7 +45,7 @@ def write_export(bundle: Bundle, out: Location) -> None:
         for name, ids in {ITEMS: bundle.item_ids.to_pylist(), USERS: bundle.user_ids}.items():
             (scratch / name).write_text(json.dumps(ids), encoding="utf-8")
         described = bundle.description.model_dump(include={"model", "scale", "seen"})
-        seal(scratch, KIND, described | {"model_checksum": bundle.checksum})
+        ExportManifest(**described, model_checksum=bundle.checksum).seal(scratch)
         if not (error := largest_error(bundle, Exported(scratch))) <= TOLERANCE:
             raise SeqrecError(
                 f"the ONNX graph of this {kind!r} model does not give torch's scores (they differ by "
@@ -56,7 +56,7 @@ def write_export(bundle: Bundle, out: Location) -> None:
 
 def _holds(folder: Location, bundle: Bundle) -> bool:
     try:
-        return Exported(folder).manifest["model_checksum"] == bundle.checksum
+        return Exported(folder).manifest.model_checksum == bundle.checksum
     except SeqrecError:
         return False
 

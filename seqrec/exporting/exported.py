@@ -9,12 +9,11 @@ import onnxruntime
 import pyarrow as pa
 
 from seqrec import storage
+from seqrec.artifacts.manifests import ExportManifest
 from seqrec.data.histories import UNKNOWN
 from seqrec.errors import SeqrecError
 from seqrec.inference.requests import Visit
-from seqrec.storage.sealed import unsealed
 
-KIND = "portable model"
 GRAPH, ITEMS, USERS = "model.onnx", "items.json", "users.json"
 
 
@@ -25,7 +24,7 @@ class Exported:
         self.path = storage.resolve(folder)
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
-        with unsealed(self.path, KIND, "restore it from a copy, or export again") as (self.manifest, files):
+        with ExportManifest.unsealed(self.path) as (self.manifest, files):
             self.item_ids: list[str] = storage.read_json(files[ITEMS])
             user_ids = storage.read_json(files[USERS])
             # Files that come from S3 are in separate folders, so the graph is told where its weights are.
@@ -83,7 +82,7 @@ class Exported:
         values: dict[str, tuple[Any, type]] = {
             "history": (history, np.int64),
             "k": (min(visit.k, len(self.item_ids)), np.int64),
-            "exclude": (denied + history * ((visit.seen or self.manifest["seen"]) == "drop"), np.int64),
+            "exclude": (denied + history * ((visit.seen or self.manifest.seen) == "drop"), np.int64),
             "times": (times, np.float64),
             "ratings": (visit.ratings or [None] * len(history), np.float32),
             "user": (self._users.get(visit.user, UNKNOWN), np.int64),

@@ -11,7 +11,7 @@ import pyarrow as pa
 
 from seqrec import storage
 from seqrec.artifacts.bundle import Bundle
-from seqrec.artifacts.folders import run_or_model
+from seqrec.artifacts.manifests import ModelManifest, RunManifest, current, run_or_model
 from seqrec.artifacts.run_folder import HELD_OUT_MODEL, MODEL
 from seqrec.data.dataset import Dataset
 from seqrec.data.shards import read_columns
@@ -42,16 +42,17 @@ Rows = TypeVar("Rows")
 class Run(storage.Stored, Generic[Rows]):
     """A run's folder, or its `model` folder alone. Files are read when they are first needed."""
 
+    manifest: RunManifest | ModelManifest
     frames: bool = False
     """Whether results are pandas data frames, or Arrow tables."""
 
     @classmethod
     def open(cls, path: storage.PathLike, frames: bool = False) -> Self:
-        folder = storage.current(storage.resolve(path))
+        folder = current(storage.resolve(path))
         return cls(folder, run_or_model(folder), frames)
 
     def __repr__(self) -> str:
-        if self.manifest["kind"] == "model":
+        if isinstance(self.manifest, ModelManifest):
             return f"<seqrec model at {self.path}>"
         test = self.metrics["test"]
         name = "ndcg@10" if "all" in test else "rmse"
@@ -60,7 +61,7 @@ class Run(storage.Stored, Generic[Rows]):
 
     @property
     def model_folder(self) -> Location:
-        return self.path if self.manifest["kind"] == "model" else self.path / MODEL
+        return self.path if isinstance(self.manifest, ModelManifest) else self.path / MODEL
 
     @cached_property
     def metrics(self) -> dict[str, Any]:
@@ -90,13 +91,13 @@ class Run(storage.Stored, Generic[Rows]):
     @cached_property
     def dataset(self) -> Dataset:
         """The dataset that the run was trained on."""
-        self.require_run("its dataset; give --history or --log (to evaluate, a dataset)")
-        folder = storage.resolve(self.manifest["dataset"], self.path)
+        manifest = self.require_run("its dataset; give --history or --log (to evaluate, a dataset)")
+        folder = storage.resolve(manifest.dataset, self.path)
         fix = "put it back, or repeat the `seqrec train` command with its new path"
         if not folder.exists():
             raise SeqrecError(f"the run's dataset is no longer at {folder}; {fix}")
         dataset = Dataset.open(folder)
-        if dataset.hash != self.manifest["dataset_hash"]:
+        if dataset.hash != manifest.dataset_hash:
             raise SeqrecError(f"{folder} no longer holds the dataset that the run was trained on; {fix}")
         return dataset
 
@@ -215,9 +216,14 @@ class Run(storage.Stored, Generic[Rows]):
     def _neighbours(self) -> Neighbours:
         return Neighbours(self.bundle)
 
-    def require_run(self, lacking: str) -> None:
-        if self.manifest["kind"] == "model":
+    def require_run(self, lacking: str) -> RunManifest:
+        if isinstance(self.manifest, ModelManifest):
             raise SeqrecError(f"{self.path} holds a model alone, without {lacking}, or open the whole run")
+        return self.manifest
+
+    def was_trained_on(self, dataset: Dataset) -> bool:
+        """A model alone does not know."""
+        return isinstance(self.manifest, RunManifest) and self.manifest.dataset_hash == dataset.hash
 
     def _rows(self, table: pa.Table, log: Any = None, columns: Columns | None = None) -> Rows:
         return cast(Rows, as_frame(table, self.bundle, log, columns) if self.frames else table)

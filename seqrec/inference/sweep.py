@@ -6,13 +6,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqrec import storage
+from seqrec.artifacts.manifests import SweepManifest
 from seqrec.inference.run import Run
 
 BEST, TABLE = "best", "trials.parquet"
 
 
 class Sweep(storage.Stored):
-    kind = "sweep"
+    manifest_type = SweepManifest
+    manifest: SweepManifest
 
     @cached_property
     def trials(self) -> pa.Table:

@@ -1,28 +1,29 @@
 """A dataset's manifest in words. Unlike the audit itself, this needs no DuckDB."""
 
-from collections.abc import Iterator, Mapping
-from typing import Any
+from collections.abc import Iterator
+
+from seqrec.data.manifest import DatasetManifest
 
 RARE_ITEM_EVENTS = 5
 
 
-def describe(manifest: Mapping[str, Any]) -> Iterator[str]:
+def describe(manifest: DatasetManifest) -> Iterator[str]:
     """The lines that tell a user about a dataset."""
-    users, items, events, split = (manifest[key] for key in ("users", "items", "events", "split"))
+    users, items, events, split = manifest.users, manifest.items, manifest.events, manifest.split
     yield f"{users:,} users, {items:,} items, {events:,} events"
     yield (
-        f"Split {split['name']}: {split['train_events']:,} training, "
-        f"{split['validation_events']:,} validation and {split['test_events']:,} test events"
+        f"Split {split.name}: {split.train_events:,} training, "
+        f"{split.validation_events:,} validation and {split.test_events:,} test events"
     )
-    for key, label in {
-        "short_users": "Users too short to split, trained on but not evaluated",
-        "new_users": "Users who occur only in validation or test",
-        "new_items": "Items that occur only in validation or test",
+    for label, count in {
+        "Users too short to split, trained on but not evaluated": split.short_users,
+        "Users who occur only in validation or test": split.new_users,
+        "Items that occur only in validation or test": split.new_items,
     }.items():
-        if split[key]:
-            yield f"{label}: {split[key]:,}"
+        if count:
+            yield f"{label}: {count:,}"
 
-    found = manifest["audit"]
+    found = manifest.audit
 
     def share(key: str, whole: int) -> str:
         return f"{found[key]:,} ({found[key] / max(whole, 1):.1%})"
@@ -43,7 +44,7 @@ def describe(manifest: Mapping[str, Any]) -> Iterator[str]:
     bots = f", with {share('bot_like_events', events)} of the events; --drop-users drops such as {named}"
     yield f"  Bot-like users: {found['bot_like_users']:,}{bots if named else ''}"
     if "tied" in found:
-        tests = split["test_events"]
+        tests = split.test_events
         yield f"  Duplicates (the same user, item and time): {share('duplicates', events)}"
         yield f"  Consecutive events of a user that tie in time: {share('tied', events - users)}"
         yield f"  Test events that depend on the order of ties: {share('test_events_on_tie_order', tests)}"

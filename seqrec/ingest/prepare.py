@@ -13,6 +13,7 @@ import pyarrow.compute as pc
 
 from seqrec import storage
 from seqrec.data.dataset import Dataset
+from seqrec.data.manifest import DatasetManifest
 from seqrec.errors import SeqrecError
 from seqrec.ingest.audit import Scope, audit
 from seqrec.ingest.columns import Reading
@@ -50,7 +51,7 @@ def prepare(
             if existing is None:
                 with storage.staged(out) as folder:
                     _build(source, options, handling, work, folder, recipe)
-            elif (recipe and recipe == existing.manifest.get("recipe")) or existing.hash == _build(
+            elif (recipe and recipe == existing.manifest.recipe) or existing.hash == _build(
                 source, options, handling, work, work.folder / "dataset", recipe
             ):
                 logger.info("%s already holds this dataset", out)
@@ -145,7 +146,7 @@ def _build(
             table = table.append_column(name, rows[name][: len(table)])
 
     users, trained = counts.pop("users"), int((train_events > 0).sum())
-    manifest: dict[str, Any] = {
+    facts: dict[str, Any] = {
         "users": users,
         "items": len(table),
         "events": events,
@@ -167,11 +168,13 @@ def _build(
         ),
         "recipe": recipe,
     }
+    manifest = DatasetManifest(
+        **facts, **write_files(partitions, table, untouched, indices, split, folder, work)
+    )
     for line in describe(manifest):
         logger.info(line)
-    manifest |= write_files(partitions, table, untouched, indices, split, folder, work)
-    storage.write_manifest(folder, "dataset", manifest)
-    return manifest["hash"]
+    manifest.write(folder)
+    return manifest.hash
 
 
 def _count(

@@ -20,7 +20,7 @@ from seqrec import storage
 from seqrec.data.histories import UNKNOWN
 from seqrec.errors import SeqrecError, extra
 from seqrec.storage import Location
-from seqrec.storage.sealed import seal, unsealed
+from seqrec.storage.sealed import Sealed
 
 FOLDER, FILE = "index", "index.safetensors"
 VECTORS_AT_ONCE = 1 << 16
@@ -30,6 +30,18 @@ HEAD_SHARE = 0.004
 class Effort(NamedTuple):
     cells: int
     shortlist: int
+
+
+class IndexManifest(Sealed):
+    kind = "index"
+    fix = "make it again with `seqrec index`, or delete it"
+
+    model: str
+    """The checksum of the model that it is for."""
+    efforts: dict[int, Effort]
+    recall: float | None = None
+    """What was asked for."""
+    measured: dict[str, Any] | None = None
 
 
 @dataclass(frozen=True)
@@ -107,19 +119,18 @@ class Index:
                 "head": self.head,
             }
             (scratch / FILE).write_bytes(save(arrays))
-            seal(scratch, "index", {"model": checksum, "efforts": self.efforts, **notes})
+            IndexManifest(model=checksum, efforts=self.efforts, **notes).seal(scratch)
             storage.remove(model / FOLDER)
 
     @classmethod
     def load(cls, model: Location, checksum: str, vectors: np.ndarray) -> Self:
-        faiss, fix = _faiss(), "make it again with `seqrec index`, or delete it"
-        with unsealed(model / FOLDER, "index", fix) as (manifest, files):
-            if manifest["model"] != checksum:
-                raise SeqrecError(f"the index in {model / FOLDER} is another model's; {fix}")
+        faiss = _faiss()
+        with IndexManifest.unsealed(model / FOLDER) as (manifest, files):
+            if manifest.model != checksum:
+                raise SeqrecError(f"the index in {model / FOLDER} is another model's; {manifest.fix}")
             arrays = load_file(files[FILE])
-            efforts = {int(depth): Effort(*effort) for depth, effort in manifest["efforts"].items()}
             codes = faiss.deserialize_index(arrays["codes"])
-            return cls(vectors, codes, arrays["stretch"], arrays["head"], efforts)
+            return cls(vectors, codes, arrays["stretch"], arrays["head"], manifest.efforts)
 
 
 def _faiss() -> ModuleType:

@@ -27,7 +27,7 @@ class Common:
 
     def outcomes_of(self, run: Run, part: Part) -> Outcomes:
         """Without the users for whom any of the models has seen the answer."""
-        if self._is_own(run):
+        if run.was_trained_on(self.dataset):
             outcomes = outcomes_of(run, part)
         else:
             evaluator.require_held_out(self.dataset, run.metrics["protocol"]["task"])
@@ -47,13 +47,10 @@ class Common:
             )
         return honest
 
-    def _is_own(self, run: Run) -> bool:
-        return run.manifest["dataset_hash"] == self.dataset.hash
-
     @cached_property
     def _unseen_from(self) -> np.ndarray:
-        positions = np.zeros(self.dataset.manifest["users"], np.int32)
+        positions = np.zeros(self.dataset.manifest.users, np.int32)
         for run in self.runs:
-            if not self._is_own(run) and (own := self.first_unseen(run)) is not None:
+            if not run.was_trained_on(self.dataset) and (own := self.first_unseen(run)) is not None:
                 positions = np.maximum(positions, own)
         return positions

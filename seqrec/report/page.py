@@ -7,6 +7,7 @@ from typing import Any
 import jinja2
 
 from seqrec import storage
+from seqrec.artifacts.manifests import current
 from seqrec.artifacts.run_folder import CONFIG, SWEEP
 from seqrec.evaluation.evaluator import served_scope
 from seqrec.inference.run import Run
@@ -25,7 +26,7 @@ logger = logging.getLogger("seqrec")
 
 def write_pages(path: storage.PathLike, again: bool) -> Location:
     """A sweep and its winner get the same page. Unless `again`, one that is there is left alone."""
-    folder, run = storage.current(storage.resolve(path)), run_in(path)
+    folder, run = current(storage.resolve(path)), run_in(path)
     wanted = [place / REPORT for place in dict.fromkeys([run.path, folder])]
     if missing := [target for target in wanted if again or not target.exists()]:
         content = _content(run)

@@ -3,6 +3,7 @@
 from typing import Any
 
 from seqrec import storage
+from seqrec.artifacts.manifests import SweepManifest, current
 from seqrec.artifacts.run_folder import CONFIG, SCORES, SWEEP
 from seqrec.data.shards import Part
 from seqrec.errors import SeqrecError
@@ -21,10 +22,10 @@ def is_sweep(folder: Location) -> bool:
 
 def run_in(path: storage.PathLike) -> Run:
     """A sweep stands for its winner."""
-    folder = storage.current(storage.resolve(path))
+    folder = current(storage.resolve(path))
     if not is_sweep(folder):
         return Run.open(folder)
-    storage.read_manifest(folder, "sweep")
+    SweepManifest.read(folder)
     return Run.open(folder.parent if folder.name == SWEEP and not (folder / BEST).exists() else folder / BEST)
 
 

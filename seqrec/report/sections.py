@@ -91,5 +91,5 @@ def audit_rows(dataset: Dataset) -> list[tuple[str, str]]:
     """What `prepare` printed, as labels and values."""
     size, *lines = (line.strip() for line in describe(dataset.manifest))
     rows = [("Size", size)]
-    rows += [(f"Events dropped: {why}", f"{count:,}") for why, count in dataset.manifest["dropped"].items()]
+    rows += [(f"Events dropped: {why}", f"{count:,}") for why, count in dataset.manifest.dropped.items()]
     return rows + [(name, value) for name, _, value in (line.partition(": ") for line in lines) if value]

@@ -27,11 +27,11 @@ def seconds_of(config: Config, dataset: Dataset) -> float:
     """On one core of the machine that made costs.yaml."""
     known, items = _microseconds()[config.task], dataset.trained_items
     usual = known.get(config.recipe.removesuffix("+uf"), known.get("ufrec", 0)) * 1e-6
-    split, total = dataset.manifest["split"], 0.0
+    split, total = dataset.manifest.split, 0.0
     for stage in config.stages:
         dim, train = getattr(stage.model, "dim", 1), stage.train
-        lists = min(split["evaluated_users"], train.validation_users) * (config.task == "ranking")
-        epoch = split["train_events"] * (usual + weights_seconds(stage, items))
+        lists = min(split.evaluated_users, train.validation_users) * (config.task == "ranking")
+        epoch = split.train_events * (usual + weights_seconds(stage, items))
         epoch += lists * items * dim * MULTIPLY_SECONDS / 2
         total += epoch * (min(train.epochs, PATIENCES * train.patience) if stage.learns else 1)
     return total

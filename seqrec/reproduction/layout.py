@@ -105,9 +105,9 @@ def _block(paper: str, sheet: Sheet, changes: Mapping[str, Any]) -> Block:
     shared = [word for word in words[0] if word and all(word in own for own in words)]
     header = [", ".join(word for word in own if word and word not in shared) for own in words]
 
-    counts = [manifest[name] for name in ("users", "items", "events")]
+    counts = [manifest.users, manifest.items, manifest.events]
     sizes = "{:,} users, {:,} items and {:,} events"
-    remarks = [f"{sizes.format(*counts)}, under the {manifest['split']['name']} split."]
+    remarks = [f"{sizes.format(*counts)}, under the {manifest.split.name} split."]
     if (theirs := published.counts(paper, source.name)) and theirs != counts:
         remarks.append(f"This is not the paper's data, which has {sizes.format(*theirs)}.")
     if source.stands_in_for:

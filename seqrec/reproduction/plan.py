@@ -135,7 +135,7 @@ def _lacking(row: Row, config: Config, dataset: Dataset) -> list[str]:
     has = {
         "text": bool({"title", "text", "vector"} & set(dataset.item_columns)),
         "attributes": "attributes" in dataset.item_columns,
-        "times": "time" in dataset.manifest["columns"],
+        "times": "time" in dataset.manifest.columns,
     }
     needs = {*config.needs, *["text"] * row.with_text}
     return [need for need, present in has.items() if need in needs and not present]

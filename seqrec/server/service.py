@@ -9,7 +9,7 @@ from typing import Any, cast
 import numpy as np
 import pyarrow as pa
 
-from seqrec import storage
+from seqrec.artifacts.manifests import current
 from seqrec.data.histories import Histories, offsets_of
 from seqrec.errors import Diverged, SeqrecError
 from seqrec.inference import sources
@@ -145,7 +145,7 @@ class Service:
     def refresh(self) -> None:
         folder = None
         try:
-            folder = storage.current(self.place)
+            folder = current(self.place)
             if self._failed and self._failed[0] == folder and time.monotonic() < self._failed[1]:
                 self.refused = self._failed[2]
                 return

@@ -11,20 +11,33 @@ from seqrec.storage.locations import (
     remove,
     resolve,
 )
-from seqrec.storage.manifests import Stored, current, read_json, read_manifest, write_json, write_manifest
+from seqrec.storage.manifests import (
+    Manifest,
+    Record,
+    Stored,
+    current,
+    kind_of,
+    read_json,
+    read_manifest,
+    write_json,
+    write_manifest,
+)
 from seqrec.storage.s3 import S3Path
 from seqrec.storage.staging import MANIFEST, is_partial, is_vacant, staged
 
 __all__ = [
     "MANIFEST",
     "Location",
+    "Manifest",
     "PathLike",
+    "Record",
     "S3Path",
     "Stored",
     "check_access",
     "current",
     "is_partial",
     "is_vacant",
+    "kind_of",
     "listing",
     "local_copy",
     "open_input",

@@ -41,7 +41,7 @@ def adapted(config: Config, dataset: Dataset) -> Config:
 
 def _choices(config: Config, dataset: Dataset) -> dict[str, Any]:
     manifest, items, train = dataset.manifest, dataset.trained_items, config.train
-    targets, by_time = max(dataset.targets(first_target=1), 1), manifest["split"]["name"] == "time"
+    targets, by_time = max(dataset.targets(first_target=1), 1), manifest.split.name == "time"
     batch = train.batch_targets
     if "train.batch_targets" in config.adapt:
         batch = _power_of_two(targets / STEPS_PER_EPOCH, 256, 4096)
@@ -55,7 +55,7 @@ def _choices(config: Config, dataset: Dataset) -> dict[str, Any]:
         "model.dim": next((dim for most, dim in DIMS if items <= most), 64),
         "model.clock": "time" if by_time else "position",
         "model.trend": 1.0 if by_time else 0.5,
-        "model.max_len": 50 if targets < 50 * manifest["users"] else 100,
+        "model.max_len": 50 if targets < 50 * manifest.users else 100,
         "model.dropout": round(float(np.interp(density, np.log([30, 300]), [0.45, 0.2])), 2),
         "train.batch_targets": batch,
         "train.patience": max(train.patience, min(math.ceil(PATIENT_STEPS * batch / targets), MOST_PATIENCE)),

@@ -16,7 +16,7 @@ def check_inputs(config: Config, dataset: Dataset, remote: bool = True) -> None:
             "no user has two training events, so there is no next item to learn from; "
             "give longer histories, or use --model popular"
         )
-    if "times" in config.needs and "time" not in dataset.manifest["columns"]:
+    if "times" in config.needs and "time" not in dataset.manifest.columns:
         otherwise = "set model.times=none" if hasattr(config.model, "times") else "choose another model"
         raise SeqrecError(
             f"{config.recipe} needs the time of each event, and this log has none; "

@@ -7,6 +7,7 @@ import time
 from collections.abc import Hashable
 
 from seqrec import console, storage
+from seqrec.artifacts.manifests import SweepManifest
 from seqrec.artifacts.run_folder import CHECKPOINTS, check_same, names_in, remove_partial
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
@@ -54,12 +55,10 @@ class Search:
     def finish(self, winner: Trial) -> None:
         self.lease.check()
         self.ledger.drop_checkpoints(self.ledger.checkpointed)
-        content = {
-            "dataset_hash": self.dataset.hash,
-            "best_trial": winner.number,
-            "best": winner.point.values,
-        }
-        storage.write_manifest(self.folder, "sweep", content)
+        manifest = SweepManifest(
+            dataset_hash=self.dataset.hash, best_trial=winner.number, best=winner.point.values
+        )
+        manifest.write(self.folder)
 
     def _search(self, placement: Placement) -> Trial:
         trials = self.ledger.trials

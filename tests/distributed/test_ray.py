@@ -68,7 +68,7 @@ def test_three_workers_train_uneven_shards_as_one_process_does(tmp_path, monkeyp
     shared = json.loads((tmp_path / "ray/metrics.json").read_text())
     assert (shared["runtime"], shared["workers"], shared["users"]) == ("ray", 3, 101)
     for ours, theirs in zip(shared["epochs"], alone["epochs"], strict=True):
-        assert ours["targets"] == theirs["targets"] == dataset.manifest["split"]["training_targets"]
+        assert ours["targets"] == theirs["targets"] == dataset.manifest.split.training_targets
         assert ours["terms"] == pytest.approx(theirs["terms"], rel=1e-4)
     run = seqrec.load(tmp_path / "ray")
     for part in ("validation", "test"):

@@ -19,7 +19,7 @@ def baseline(rated_run, tmp_path_factory):
 
 
 def held_out_rows(run, log):
-    return log.filter(pc.greater_equal(log["time"], run.dataset.manifest["split"]["test_from"] // 10**6))
+    return log.filter(pc.greater_equal(log["time"], run.dataset.manifest.split.test_from // 10**6))
 
 
 def test_s2pnm_follows_a_mood_that_a_static_model_cannot(rated_run, baseline):
@@ -48,7 +48,7 @@ def test_errors_counted_from_predictions_equal_the_metrics(baseline, rated_log):
 
 
 def test_frozen_and_rolling_equal_recommend_on_the_events_that_each_may_see(rated_run, rated_log):
-    cut, squares = rated_run.dataset.manifest["split"]["test_from"] // 10**6, {"frozen": [], "rolling": []}
+    cut, squares = rated_run.dataset.manifest.split.test_from // 10**6, {"frozen": [], "rolling": []}
     rows = rated_log.to_pylist()
     assert rated_run.metrics["counts"]["test"]["users_without_history"] == 0
     for shift in range(16):  # each user's event at this position, from the events before it
@@ -67,9 +67,7 @@ def test_frozen_and_rolling_equal_recommend_on_the_events_that_each_may_see(rate
 
 
 def test_held_out_ratings_change_no_training_loss(rated_run, rated_log, tmp_path):
-    later = pc.greater_equal(
-        rated_log["time"], rated_run.dataset.manifest["split"]["validation_from"] // 10**6
-    )
+    later = pc.greater_equal(rated_log["time"], rated_run.dataset.manifest.split.validation_from // 10**6)
     changed = rated_log.set_column(2, "rating", pc.if_else(later, 9.0, rated_log["rating"]))
     settings = quick("s2pnm") | {"pretrain.train.epochs": 1}
     runs = [
@@ -86,7 +84,7 @@ def test_predictions_keep_their_order_and_mark_the_unknown(rated_run):
     assert (found["user_id"], found["item_id"]) == tuple(pairs.to_pydict().values())
     assert found["known_user"] == [True, False, True, True, False]
     assert found["known_item"] == [True, True, False, True, False]
-    assert found["prediction"][4] == pytest.approx(rated_run.dataset.manifest["ratings"]["training"]["mean"])
+    assert found["prediction"][4] == pytest.approx(rated_run.dataset.manifest.ratings["training"].mean)
     lists = rated_run.recommend(user="u5", k=60, seen="keep").to_pydict()
     assert found["prediction"][0] == pytest.approx(
         np.clip(lists["score"][lists["item_id"].index("i1")], 1, 5)

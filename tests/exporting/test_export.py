@@ -180,7 +180,9 @@ def test_a_damaged_export_is_refused(copy, name):
 
 
 def test_a_newer_format_is_refused(copy, exported):
-    (copy / "manifest.json").write_text(json.dumps(exported.manifest | {"format_version": 2}))
+    (copy / "manifest.json").write_text(
+        json.dumps(json.loads((copy / "manifest.json").read_text()) | {"format_version": 2})
+    )
     with pytest.raises(SeqrecError, match=r"version 2.*upgrade seqrec"):
         seqrec.load_export(copy)
 

@@ -191,7 +191,7 @@ def test_everything_in_s3(s3, s3_server):
     with pytest.raises(SeqrecError, match=f"{s3}/log/bad.csv, line 2"):
         seqrec.prepare(f"{s3}/log/**/*.csv*", f"{s3}/data")
     dataset = seqrec.prepare(f"{s3}/log", f"{s3}/data", items=f"{s3}/items.csv", bad_rows=f"{s3}/bad.csv")
-    assert (dataset.manifest["events"], dataset.item_columns) == (5, ["title"])
+    assert (dataset.manifest.events, dataset.item_columns) == (5, ["title"])
     assert f"{s3}/log/bad.csv" in seqrec.storage.resolve(f"{s3}/bad.csv").read_bytes().decode()
 
 
@@ -232,7 +232,7 @@ def test_bad_rows_are_set_aside_and_counted(tmp_path):
         seqrec.prepare(log, tmp_path / "data", bad_rows=log)
     dataset = seqrec.prepare(log, tmp_path / "data", bad_rows=tmp_path / "bad.csv")
     assert dataset.hash == seqrec.prepare(tmp_path / "clean.csv", tmp_path / "clean").hash
-    assert dataset.manifest["dropped"] == {"bad_rows": 5}
+    assert dataset.manifest.dropped == {"bad_rows": 5}
     rows = list(csv.DictReader((tmp_path / "bad.csv").read_text("utf-8-sig").splitlines()))
     assert [(int(row["line"]), row["row"]) for row in rows] == list(
         zip(range(2, 12, 2), ["'" + bad[0], *bad[1:]], strict=True)
@@ -328,12 +328,12 @@ def test_public_files_equal_an_independent_count(tmp_path, name):
     read, options = PUBLIC[name]
     events, dataset = read(DATA / name), seqrec.prepare(DATA / name, tmp_path / "data", **options)
     counts = [len({user for user, _ in events}), len({item for _, item in events}), len(events)]
-    assert [dataset.manifest[key] for key in ("users", "items", "events")] == counts
+    assert [dataset.manifest.users, dataset.manifest.items, dataset.manifest.events] == counts
     ids, users = dataset.item_ids().to_pylist(), pq.read_table(dataset.path / "sequences").to_pylist()
     assert Counter((user["user_id"], ids[item]) for user in users for item in user["items"]) == Counter(
         events
     )
-    assert ("time" in dataset.manifest["columns"]) == ("one_line" not in name)
+    assert ("time" in dataset.manifest.columns) == ("one_line" not in name)
 
 
 @needs_data

@@ -29,7 +29,7 @@ def described(tmp_path, items, log=LOG, **options):
         (tmp_path / name).write_bytes(items.encode() if isinstance(items, str) else items)
         items = tmp_path / name
     dataset = seqrec.prepare(log, tmp_path / "data", items=items, **options)
-    return {name: dataset.item_column(name).to_pylist() for name in dataset.manifest["item_columns"]}
+    return {name: dataset.item_column(name).to_pylist() for name in dataset.manifest.item_columns}
 
 
 @pytest.mark.parametrize(
@@ -73,7 +73,7 @@ def test_untouched_items_do_not_swamp_the_others_unasked(tmp_path, monkeypatch, 
     monkeypatch.setattr("seqrec.ingest.items.FEW_UNTOUCHED", 2)
     items = pa.table({"item": list("xabcd"), "title": list("XABCD")})
     dataset = seqrec.prepare(LOG, tmp_path / "data", items=items, items_untouched=wish)
-    assert dataset.manifest["untouched_items"] == kept
+    assert dataset.manifest.untouched_items == kept
 
 
 def test_the_logs_own_column_name_decides_between_ids(tmp_path):

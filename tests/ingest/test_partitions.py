@@ -94,8 +94,8 @@ def test_filters_against_plain_python(tmp_path, options):
     log = random_log(0, 300)
     dataset = seqrec.prepare(log, tmp_path, **options)
     found = {user["user_id"]: user["items"] for user in users_of(dataset)}
-    assert (found, dataset.manifest["dropped"]) == filtered(log, options)
-    assert dataset.manifest["dropped"].keys() == options.keys()
+    assert (found, dataset.manifest.dropped) == filtered(log, options)
+    assert dataset.manifest.dropped.keys() == options.keys()
 
 
 def test_a_filter_that_leaves_nothing(tmp_path):
@@ -145,7 +145,7 @@ def test_ray_gives_what_one_partition_gives(tmp_path, monkeypatch, caplog):
         with patch("ray.available_resources", dict):
             waiting = seqrec.prepare(log, tmp_path / "no cpu", partitions=3, **options)
     assert caplog.text.count("3 partitions of users on Ray") == caplog.text.count("no CPU free") == 1
-    assert 0 < emptied.manifest["users"] < 8
+    assert 0 < emptied.manifest.users < 8
     assert spread.manifest == alone.manifest == waiting.manifest
     assert list(map(pq.read_table, spread.shards)) == list(map(pq.read_table, alone.shards))
 
@@ -161,7 +161,7 @@ def test_a_small_log_does_not_reach_for_the_cluster(tmp_path):
 @pytest.mark.parametrize("split", ["leave-one-out", "time"])
 def test_the_audit_against_plain_python(tmp_path, split):
     dataset = seqrec.prepare(random_log(3, 400, users=21, items=120, times=12), tmp_path, split=split)
-    users, audit = users_of(dataset), dataset.manifest["audit"]
+    users, audit = users_of(dataset), dataset.manifest.audit
     events = [list(zip(user["items"], user["timestamps"], strict=True)) for user in users]
     steps = [step for history in events for step in itertools.pairwise(history)]
     tests = [
@@ -207,13 +207,13 @@ def test_bots_are_named_and_kept(tmp_path, caplog):
         for n in range(1000)
     ]
     manifest = seqrec.prepare(pa.Table.from_pylist(rows), tmp_path).manifest
-    assert (manifest["audit"]["largest_bot_like_users"], manifest["events"]) == (["crawler"], 2000)
+    assert (manifest.audit["largest_bot_like_users"], manifest.events) == (["crawler"], 2000)
     assert "Bot-like users: 1, with 1,000 (50.0%) of the events" in caplog.text
 
 
 @pytest.mark.skipif(not OFFICE.exists(), reason="the public sets are not here")
 def test_a_fifth_of_office_ties(tmp_path):
-    assert seqrec.prepare(OFFICE, tmp_path).manifest["audit"]["tied"] == 9136
+    assert seqrec.prepare(OFFICE, tmp_path).manifest.audit["tied"] == 9136
 
 
 def test_an_unchanged_log_is_not_prepared_again(tmp_path):

@@ -14,6 +14,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import seqrec
+from seqrec import storage
 from seqrec.errors import SeqrecError
 from seqrec.ingest.options import PrepareOptions
 from seqrec.ingest.prepare import prepare
@@ -65,7 +66,7 @@ def test_a_small_log_by_hand(tmp_path, caplog):
             "user": pa.array([0, 1], pa.int32()),
         }
     )
-    assert dataset.manifest == {
+    assert storage.read_json(dataset.path / "manifest.json") == {
         "format_version": 1,
         "kind": "dataset",
         "users": 2,
@@ -80,7 +81,7 @@ def test_a_small_log_by_hand(tmp_path, caplog):
         "shards": ["part-00000.parquet"],
         "hash": dataset.hash,
         "item_columns": [],
-        "audit": dataset.manifest["audit"],
+        "audit": dataset.manifest.audit,
         "recipe": None,
         "split": {
             "name": "leave-one-out",
@@ -156,7 +157,7 @@ def test_against_plain_python(events, min_user, min_item, shard_events):
     held_out = {item for history in histories.values() for item in history} - set(trained)
     assert vocabulary["item_id"] == sorted(trained) + sorted(held_out)
     assert vocabulary["train_events"] == [trained[item] for item in vocabulary["item_id"]]
-    assert dataset.manifest["events"] + sum(dataset.manifest["dropped"].values()) == len(events)
+    assert dataset.manifest.events + sum(dataset.manifest.dropped.values()) == len(events)
 
 
 def test_the_core_is_iterated(tmp_path):
@@ -164,7 +165,7 @@ def test_the_core_is_iterated(tmp_path):
     log = pa.table({"user": list("0011223344"), "item": list("ababbccdde")})
     dataset = prepare(log, tmp_path, PrepareOptions(min_user_events=2, min_item_events=2))
     assert sorted(sequences(dataset)["user_id"].to_pylist()) == ["0", "1"]
-    assert dataset.manifest["dropped"] == {"min_user_events": 3, "min_item_events": 3}
+    assert dataset.manifest.dropped == {"min_user_events": 3, "min_item_events": 3}
 
 
 def test_the_hash_ignores_format_and_shard_size(tmp_path, monkeypatch):
@@ -216,7 +217,7 @@ def test_a_failure_leaves_nothing(tmp_path, monkeypatch):
     with pytest.raises(SeqrecError, match="there is no file"):
         prepare("missing.csv", Path("out"), DEFAULTS)
     with (
-        patch("seqrec.storage.write_manifest", side_effect=OSError("No space left on device")),
+        patch("seqrec.storage.Manifest.write", side_effect=OSError("No space left on device")),
         pytest.raises(SeqrecError, match="No space left"),
     ):
         prepare(LOG, Path("out"), DEFAULTS)
@@ -235,7 +236,7 @@ def test_a_failure_leaves_nothing(tmp_path, monkeypatch):
 )
 def test_table_2_of_the_ufrec_paper(tmp_path, name, counts):
     manifest = prepare(UFREC / f"{name}.txt", tmp_path, DEFAULTS).manifest
-    assert (manifest["users"], manifest["items"], manifest["events"]) == counts
+    assert (manifest.users, manifest.items, manifest.events) == counts
 
 
 def test_an_output_inside_the_logs_folder_is_refused(tmp_path):

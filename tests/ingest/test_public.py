@@ -83,8 +83,8 @@ def server(monkeypatch, tmp_path):
 def test_a_set_is_downloaded_once_and_prepared(server, tmp_path, caplog, name, attributes, publisher):
     options, asked = server
     dataset = prepare_public(name, **options)
-    assert (dataset.path, dataset.manifest["users"]) == (tmp_path / "data" / name, 2)
-    assert list(dataset.manifest["columns"]) == ["user", "item", "time", "rating"]
+    assert (dataset.path, dataset.manifest.users) == (tmp_path / "data" / name, 2)
+    assert list(dataset.manifest.columns) == ["user", "item", "time", "rating"]
     found = [dataset.item_column(column)[0].as_py() for column in dataset.item_columns]
     assert found == (["Amélie", attributes] if attributes else [])
     assert publisher in caplog.text

@@ -26,7 +26,7 @@ def test_time_is_the_default_and_cuts_everyone_at_the_nearest_times(events):
     with tempfile.TemporaryDirectory() as folder:
         log = pa.table(dict(zip(["user", "item", "time"], zip(*events, strict=True), strict=True)))
         dataset = seqrec.prepare(log, Path(folder) / "data")
-        split, users = dataset.manifest["split"], users_of(dataset)
+        split, users = dataset.manifest.split, users_of(dataset)
     distinct = sorted(set(times))
     test_from = min(distinct[2:], key=lambda time: abs(times.index(time) - 0.9 * len(times)))
     goal = times.index(test_from) - 0.05 * len(times)
@@ -34,9 +34,9 @@ def test_time_is_the_default_and_cuts_everyone_at_the_nearest_times(events):
         distinct[1 : distinct.index(test_from)], key=lambda time: abs(times.index(time) - goal)
     )
     if 2 * times.index(validation_from) < len(times):
-        assert split["name"] == "leave-one-out"
+        assert split.name == "leave-one-out"
         return
-    assert (split["name"], split["validation_from"], split["test_from"]) == (
+    assert (split.name, split.validation_from, split.test_from) == (
         "time",
         validation_from,
         test_from,
@@ -46,7 +46,9 @@ def test_time_is_the_default_and_cuts_everyone_at_the_nearest_times(events):
         assert user["validation_end"] == sum(time < test_from for time in user["timestamps"])
     early = [event for event in events if event[2] * 10**6 < validation_from]
     for role, name in enumerate(["new_users", "new_items"]):
-        assert split[name] == len({event[role] for event in events} - {event[role] for event in early})
+        assert getattr(split, name) == len(
+            {event[role] for event in events} - {event[role] for event in early}
+        )
     assert sum(len(user["items"]) for user in users) == len(events)
 
 
@@ -63,7 +65,7 @@ def test_mostly_tied_times_are_not_split_by_time(times, tmp_path, caplog):
     log = pa.table({"user": ["a"] * 5, "item": list("vwxyz"), "time": times})
     with pytest.raises(SeqrecError, match="--split leave-one-out"):
         seqrec.prepare(log, tmp_path / "data", split="time")
-    assert seqrec.prepare(log, tmp_path / "data").manifest["split"]["name"] == "leave-one-out"
+    assert seqrec.prepare(log, tmp_path / "data").manifest.split.name == "leave-one-out"
     assert "have the same time" in caplog.text
 
 
@@ -82,7 +84,12 @@ def test_ratings_and_times_travel_through_prepare(text, tmp_path):
     (user,) = users_of(dataset)
     assert (user["user_id"], user["ratings"], user["timestamps"]) == ("007", [0, 4.5], [10**7, 2 * 10**7])
     assert dataset.item_ids().take(user["items"]).to_pylist() == ["9", "010"]
-    assert dataset.manifest["ratings"]["training"] == {"mean": 2.25, "deviation": 2.25, "low": 0, "high": 4.5}
+    assert dataset.manifest.ratings["training"].model_dump() == {
+        "mean": 2.25,
+        "deviation": 2.25,
+        "low": 0,
+        "high": 4.5,
+    }
 
 
 def test_double_colons_inside_the_ids_of_a_csv_stay_there(tmp_path):
@@ -95,5 +102,5 @@ def test_movietweetings_has_its_published_counts(tmp_path):
     if not path.exists():
         pytest.skip("the data is absent")
     manifest = seqrec.prepare(path, tmp_path / "data").manifest
-    assert (manifest["users"], manifest["items"], manifest["events"]) == (16_554, 10_506, 100_000)
-    assert manifest["split"]["test_events"] == 10_000
+    assert (manifest.users, manifest.items, manifest.events) == (16_554, 10_506, 100_000)
+    assert manifest.split.test_events == 10_000

@@ -71,8 +71,10 @@ def test_settings_follow_the_data_unless_they_are_given(shop_log, shop, tmp_path
     assert (usual.model.clock, timed.model.clock, usual.adapt) == ("position", "time", [])
     assert (usual.model.dim, usual.train.batch_targets, usual.model.text) == (64, 256, None)
 
-    split = shop.manifest["split"] | {"training_targets": 10**8, "trained_items": 10**6}
-    huge = adapted(load_config("best", {}), replace(shop, manifest=shop.manifest | {"split": split}))
+    split = shop.manifest.split.model_copy(update={"training_targets": 10**8, "trained_items": 10**6})
+    huge = adapted(
+        load_config("best", {}), replace(shop, manifest=shop.manifest.model_copy(update={"split": split}))
+    )
     assert huge.train.sparse(10**6) and not usual.train.sampled(shop.trained_items)
     assert huge.train.weight_decay < usual.train.weight_decay / 100
     assert huge.train.patience == load_config("best", {}).train.patience < usual.train.patience

@@ -135,7 +135,7 @@ def trained(dataset, tmp_path_factory):
 def test_it_learns_a_planted_pattern(case, trained, dataset):
     test, model = trained(case).metrics["test"], trained(case).bundle.description.model
     if "frozen" in test:
-        assert test["frozen"]["rmse"] < 0.6 * dataset.manifest["ratings"]["test"]["deviation"]
+        assert test["frozen"]["rmse"] < 0.6 * dataset.manifest.ratings["test"].deviation
     elif case in ("popular", "recentpopular", "repeat"):
         assert max(scope["hr@10"] for scope in test.values()) > 0.4  # chance is 0.25
     elif model.sequential:
@@ -152,7 +152,7 @@ def test_it_survives_saving_and_serves(case, trained, datasets):
     assert len(run.recommend(["i3", "never seen", "i4"], k=5, seen="keep")) == 5
     for dataset in datasets.values():
         scores = evaluate_parts(run.bundle.ranker, dataset, Runtime(CPU), run.bundle)
-        assert scores["counts"]["test"]["events"] == dataset.manifest["split"]["test_events"]
+        assert scores["counts"]["test"]["events"] == dataset.manifest.split.test_events
 
 
 @torch.no_grad()

@@ -121,8 +121,8 @@ def test_the_yardsticks_are_the_recipes_and_a_large_test_part_is_sampled(split, 
 
 def test_the_rating_yardsticks_equal_a_plain_calculation(rated_run, rated_log):
     dataset, rows = rated_run.dataset, sorted(rated_log.to_pylist(), key=lambda row: row["time"])
-    split = dataset.manifest["split"]
-    training, earlier = rows[: split["train_events"]], rows[: -split["test_events"]]
+    split = dataset.manifest.split
+    training, earlier = rows[: split.train_events], rows[: -split.test_events]
     mean = np.mean([row["rating"] for row in training])
 
     def damped(gaps):

@@ -16,7 +16,7 @@ import pyarrow as pa
 import pytest
 
 import seqrec
-from seqrec import storage
+from seqrec.artifacts.manifests import PublicationManifest
 from seqrec.errors import SeqrecError
 from seqrec.inference.requests import Recommend, Similar
 from seqrec.server import service
@@ -240,7 +240,7 @@ def publish(run, shop_run, tmp_path):
     for name, source in {"old": run, "new": shop_run, "bad": run}.items():
         shutil.copytree(source, tmp_path / "versions" / name)
     (tmp_path / "versions/bad/model/items.json").write_text("[]")
-    return lambda name: storage.write_manifest(tmp_path, "publication", {"current": f"versions/{name}"})
+    return lambda name: PublicationManifest(current=f"versions/{name}").write(tmp_path)
 
 
 def test_only_a_sound_model_is_taken_up(publish, tmp_path, monkeypatch):

@@ -219,7 +219,7 @@ def test_a_recipe_trains_and_ranks_under_every_split(recipe, split, rated_log, t
     run = seqrec.run(
         rated_log[:800], tmp_path / "run", model=recipe, split=split, settings=settings, refit=False
     )
-    counts = run.dataset.manifest["split"]
+    counts = run.dataset.manifest.split
     assert run.metrics["counts"]["test"]["events"] == counts["test_events"]
     assert run.metrics["users"] == counts["evaluated_users"]
     assert (

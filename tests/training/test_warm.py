@@ -222,10 +222,8 @@ def test_fresh_events_let_the_served_model_be_used(weeks, tmp_path):
     log, old, _ = weeks
     parent = Parent(old)
     dataset = seqrec.prepare(log, tmp_path / "data", fresh_from=parent.fresh_from)
-    split, fresh = dataset.manifest["split"], len(log) - old.dataset.manifest["events"]
-    assert (split["validation_events"], split["test_events"]) == pytest.approx(
-        (0.2 * fresh, 0.3 * fresh), abs=1
-    )
+    split, fresh = dataset.manifest.split, len(log) - old.dataset.manifest.events
+    assert (split.validation_events, split.test_events) == pytest.approx((0.2 * fresh, 0.3 * fresh), abs=1)
     warm, scored_from = parent.start(load_config(parent.config_file, {}), dataset)
     assert (warm.first.name, scored_from) == ("model", None)
 

@@ -1,0 +1,63 @@
+"""What a dataset's manifest.json says."""
+
+from typing import Annotated, Any
+
+from pydantic import Field
+
+from seqrec.data.facts import RatingScale
+from seqrec.storage import Manifest, Record
+
+Cut = Annotated[int | None, Field(exclude_if=lambda time: time is None)]
+"""In microseconds. Only a split by time has them."""
+
+
+class SplitCounts(Record):
+    name: str
+    validation_from: Cut = None
+    test_from: Cut = None
+    train_events: int
+    validation_events: int
+    test_events: int
+    evaluated_users: int
+    short_users: int
+    """Those with too few events to split, who are trained on but not evaluated."""
+    new_users: int
+    training_targets: int
+    """The training events, less each user's first."""
+    trained_items: int
+    new_items: int
+
+    def events(self, part: str) -> int:
+        """Of "validation" or "test"."""
+        return self.test_events if part == "test" else self.validation_events
+
+
+class DatasetManifest(Manifest):
+    kind = "dataset"
+
+    users: int
+    items: int
+    events: int
+    columns: dict[str, str]
+    """The log's name for each role that it has, such as "time"."""
+    filters: dict[str, Any] = Field(default_factory=dict)
+    """The options of `prepare` that a fresh log is read with too."""
+    text_ids: list[str] = Field(default_factory=list)
+    """Of "user" and "item", those that a table held as text."""
+    item_columns: list[str] = Field(default_factory=list)
+    untouched_items: int = 0
+    """Those that have text or a vector, but no event."""
+    last_times: dict[str, int] = Field(default_factory=dict)
+    """Of the last event of "training" and of "all", in microseconds."""
+    dropped: dict[str, int]
+    """Events, by reason."""
+    split: SplitCounts
+    audit: dict[str, Any]
+    """Figures for people to read. Nothing is decided by them."""
+    recipe: str | None = None
+    """A checksum of the input files and the options."""
+    ratings: dict[str, RatingScale]
+    """For each part that has any, and for "all"."""
+    shards: list[str]
+    hash: str
+    """Of the content, however it is divided into shards."""
