@@ -9,7 +9,8 @@ import inspect
 from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from functools import wraps
-from typing import Annotated, Any, Self, cast
+from types import UnionType
+from typing import Annotated, Any, Self, Union, cast, get_args, get_origin
 
 from pydantic import BeforeValidator, ConfigDict, ValidationError
 from pydantic.fields import FieldInfo
@@ -20,13 +21,17 @@ from seqrec.settings import Settings, described
 
 @dataclass(frozen=True)
 class Flag:
-    """How an option is typed on the command line, where its name and type do not say so."""
+    """How an option is written on the command line and in a job file, where its type does not say so."""
 
     metavar: str | None = None
     name: str | None = None
     repeated: bool = False
     read: Callable[[Any], Any] = lambda typed: typed
     """From what was typed to what Python would give. It may raise a ValueError."""
+    path: bool = False
+    """In a job file it may hold ${VARIABLES}. Only paths do, so that no secret gets into a run by mistake."""
+    structured: bool = False
+    """In a job file it keeps YAML's types. Any other value is text, as a flag's is: to YAML, `1:4` is 64."""
 
 
 PYTHON_ONLY = Flag("no flag")
@@ -63,6 +68,14 @@ class Option:
         return next((flag for flag in reversed(self.field.metadata) if isinstance(flag, Flag)), Flag())
 
     @property
+    def type(self) -> Any:
+        """Without its checks, and without None."""
+        kind = self.field.annotation
+        while get_origin(kind) in (Annotated, Union, UnionType):
+            kind = get_args(kind)[0]
+        return kind
+
+    @property
     def default(self) -> Any:
         return self.field.get_default(call_default_factory=True)
 
@@ -87,11 +100,11 @@ class Option:
 Declared = dict[str, Option]
 
 
-def declared(*groups: type[Options], only: Collection[str] | None = None) -> Declared:
+def declared(*groups: type[Options], only: Collection[str] = (), but: Collection[str] = ()) -> Declared:
     """The options of these types, by name. An inherited one belongs to the group that first has it."""
     found: Declared = {}
     for base in (base for group in groups for base in reversed(group.__mro__) if issubclass(base, Options)):
-        for name in (name for name in base.model_fields if only is None or name in only):
+        for name in (name for name in base.model_fields if name not in but and (name in only or not only)):
             found.setdefault(name, Option(base, name))
     return found
 
@@ -103,15 +116,20 @@ def refuse_unknown(given: Iterable[str], known: Collection[str], taker: str) -> 
         raise SeqrecError(f"{taker} has no option {name!r}; {fix}")
 
 
-def keywords[Function: Callable[..., Any]](options: Declared) -> Callable[[Function], Function]:
-    """Make these the `**options` of a function: shown by `help`, and refused if misspelt."""
+def keywords[Function: Callable[..., Any]](
+    options: Declared, unlisted: Collection[str] = ()
+) -> Callable[[Function], Function]:
+    """Make these the `**options` of a function: shown by `help`, and refused if misspelt.
+
+    The `unlisted` ones are let through too, for the function to pass on, or to refuse with a reason.
+    """
 
     def spell_out(function: Function) -> Function:
         signature = inspect.signature(function)
         *named, rest = signature.parameters.values()
         added = {name: option for name, option in options.items() if name not in signature.parameters}
         named += [inspect.Parameter(name, rest.KEYWORD_ONLY, default=o.default) for name, o in added.items()]
-        known = {parameter.name for parameter in named}
+        known = {*(parameter.name for parameter in named), *unlisted}
 
         @wraps(function)
         def checked(*arguments: Any, **given: Any) -> Any:
@@ -147,4 +165,4 @@ def _changes(texts: list[str]) -> dict[str, Any]:
 
 
 Words = Annotated[list[str], BeforeValidator(words)]
-Changes = Annotated[dict[str, Any], Flag("KEY=VALUE", "--set", repeated=True, read=_changes)]
+Changes = Annotated[dict[str, Any], Flag("KEY=VALUE", "--set", repeated=True, read=_changes, structured=True)]

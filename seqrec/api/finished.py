@@ -5,11 +5,13 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, cast, overload
+from typing import TYPE_CHECKING, Any, Literal, overload
 
 from seqrec.data.dataset import Dataset
 from seqrec.distributed.placement import Placement
 from seqrec.errors import SeqrecError
+from seqrec.inference.options import LISTS
+from seqrec.options import declared, keywords
 from seqrec.storage import PathLike
 
 if TYPE_CHECKING:
@@ -35,6 +37,7 @@ def load(run: PathLike, *, frames: bool = False) -> "Run[Any]":
     return Run.open(run, frames)
 
 
+@keywords(LISTS | declared(Placement))
 def recommend(run: PathLike, out: PathLike, **options: Any) -> None:
     """Write a run's lists to a .parquet or .csv file, whole or not at all.
 
@@ -50,11 +53,8 @@ def recommend(run: PathLike, out: PathLike, **options: Any) -> None:
 @contextmanager
 def listing(run: "Run[Any]", history: Any = None, **options: Any) -> Iterator[Iterator["pa.Table"]]:
     """What `Run.lists` gives, from this process or from Ray."""
-    from seqrec.inference.options import Request, check_keywords
-
-    placement = Placement.take(options)
-    check_keywords("recommend", options, Request)
-    lister, pieces = run.work(history, cast(Request, options))
+    placement = Placement.among(options)
+    lister, pieces = run.work(options | {"history": history})
     if options.get("seen") is None:
         logger.info(
             f"Lists {run.bundle.description.seen} the items already in a history; --seen changes that"

@@ -34,8 +34,6 @@ def build_index(
     bundle: Bundle, folder: Location, groups: Iterable[Histories], recall: float
 ) -> dict[str, Any]:
     """Write the index into the model's folder. Recall is measured on other users than it was tuned on."""
-    if not (isinstance(recall, float) and 0.5 <= recall < 1):
-        raise SeqrecError(f"--recall is a share from 0.5 to just below 1, not {recall!r}")
     vectors = bundle.item_vectors("an index").cpu().numpy()
     if len(vectors) < MIN_ITEMS:
         raise SeqrecError(

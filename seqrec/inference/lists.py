@@ -10,29 +10,21 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import torch
-from pydantic import PositiveInt
 
 from seqrec.artifacts.bundle import Bundle
 from seqrec.data.batch import Batch
 from seqrec.data.histories import SECOND, Histories
 from seqrec.errors import SeqrecError
-from seqrec.inference.typed import Moment
+from seqrec.inference.options import ListOptions
 from seqrec.ranking.catalogue import Catalogue
 from seqrec.ranking.index import Index
-from seqrec.ranking.ranker import Lists, Seen
+from seqrec.ranking.ranker import Lists
 from seqrec.ranking.search import Search
-from seqrec.settings import Settings
 
 TABLE_ROWS, TABLE_LISTS = 1 << 19, 1 << 13
 
 Users = tuple[pa.Array | pa.ChunkedArray, Histories]
 """User ids, and their histories in the model's item indices."""
-
-
-class ListOptions(Settings):
-    k: PositiveInt
-    seen: Seen | None = None
-    at: Moment | None = None
 
 
 @dataclass(frozen=True)

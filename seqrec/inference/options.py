@@ -1,81 +1,105 @@
-"""The keywords with which lists are asked for, declared once for type checkers, editors and notebooks."""
+"""How lists are asked for."""
 
-import inspect
-from collections.abc import Callable, Iterable
+import csv
 from datetime import datetime
-from functools import wraps
-from typing import Any, TypedDict, TypeVar, cast, get_args
+from typing import Annotated, Any, Literal
 
-from seqrec.errors import SeqrecError
-from seqrec.inference.ids import Id, Ids
-from seqrec.ranking.filters import Conditions
-from seqrec.ranking.ranker import Seen
+from pydantic import AfterValidator, BeforeValidator, Field, PositiveInt
 
-Function = TypeVar("Function", bound=Callable[..., Any])
-Columns = dict[str, Any]
-"""A column for any of the roles user, item, time and rating, and any other of the `LogOptions`."""
+from seqrec.ingest.options import Time
+from seqrec.options import PYTHON_ONLY, Flag, Options, declared, pair
 
 DEFAULT_K = 10
+DEFAULT_RECALL = 0.97
 
 
-class Offer(TypedDict, total=False):
-    k: int
+def typed_ids(*texts: str) -> list[str]:
+    """Ids with commas between them. One that has a comma is quoted, as in CSV."""
+    rows = (row for text in texts for row in csv.reader(text.splitlines(), skipinitialspace=True))
+    return [item.strip() for row in rows for item in row]
+
+
+def _conditions(texts: list[str]) -> dict[str, list[str]]:
+    conditions: dict[str, list[str]] = {}
+    for attribute, value in (pair(text, "NAME=VALUE, such as genres=Comedy") for text in texts):
+        conditions.setdefault(attribute.casefold(), []).append(value)
+    return conditions
+
+
+def _present(time: datetime) -> datetime:
+    if time != time:  # pandas' NaT
+        raise ValueError("this time is missing")
+    return time
+
+
+Columns = dict[str, Any]
+"""Any of the `LogOptions`, for a log other than the one that was trained on."""
+Moment = Annotated[Time, AfterValidator(_present)]
+Items = Annotated[Any, Flag("ID,ID", repeated=True, read=lambda texts: typed_ids(*texts))]
+Files = Annotated[
+    list[Any],
+    BeforeValidator(lambda given: given if isinstance(given, list | tuple) else [given]),
+    Flag("FILE", repeated=True),
+]
+Where = Annotated[Any, Flag("NAME=VALUE", repeated=True, read=_conditions)]
+
+
+class ListOptions(Options):
+    """The lists."""
+
+    k: PositiveInt = DEFAULT_K
     """The length of each list."""
-    allow: Ids | None
-    """Offer only these items."""
-    deny: Ids | None
-    """Never offer these."""
-    where: Conditions | None
-    """Offer only items that have, for each of these attributes, one of the values."""
-    where_not: Conditions | None
-    """Never offer an item with any of these values."""
-
-
-class Ranking(Offer, total=False):
-    seen: Seen | None
-    """Keep or drop the items already in a history. By default, whichever did better on validation."""
-    at: datetime | str | None
-    """With `model.times=query`, the moment to recommend for. By default, that of a history's last event."""
-    exact: bool | None
+    seen: Literal["keep", "drop"] | None = None
+    """Offer the items already in a history? A run keeps this choice; by default validation makes it."""
+    at: Annotated[Moment | None, Flag("TIME")] = None
+    """With model.times=query, the moment to recommend for. By default, that of a history's last event."""
+    exact: bool = False
     """Score every item, even if the model has an index."""
 
 
-class Request(Ranking, total=False):
-    user: Id | None
+class Offer(Options):
+    """What a list may hold."""
+
+    allow: Items = None
+    """Offer only these items."""
+    allow_file: Files = Field(default_factory=list)
+    """Offer only the items in a file: one id a line, CSV or Parquet."""
+    deny: Items = None
+    """Never offer these items."""
+    deny_file: Files = Field(default_factory=list)
+    """Never offer the items in a file."""
+    where: Where = None
+    """Offer only items that have one of the given values of each given attribute."""
+    where_not: Where = None
+    """Never offer items that have this value of an attribute."""
+
+
+class Audience(Options):
+    """Whose lists (by default, those of all users)."""
+
+    user: Annotated[Any, Flag("ID")] = None
     """For this user only."""
-    users: Ids | None
-    """For these users only."""
-    log: Any
-    """Take the histories from this file or data frame, and not from the run's dataset."""
-    columns: Columns | None
-    """How to read `log`, such as {"user": "visitor"}."""
-    times: Iterable[datetime | str | int | float] | None
+    users: Annotated[Any, Flag("FILE")] = None
+    """For the users in a file: one id a line, CSV or Parquet. In Python, also the ids themselves."""
+    history: Annotated[Any, Flag("ID,ID", read=typed_ids)] = None
+    """For someone with these items, oldest first."""
+    times: Annotated[Any, PYTHON_ONLY] = None
     """When each item of `history` occurred, for a model that reads times."""
-    ratings: Iterable[float | None] | None
+    ratings: Annotated[Any, PYTHON_ONLY] = None
     """The rating of each item of `history`, for a model that reads ratings."""
+    log: Annotated[Any, Flag("FILE")] = None
+    """Take the histories from this log, and not from the run's dataset."""
+    columns: Annotated[Columns | None, PYTHON_ONLY] = None
+    """How to read `log`, such as {"user": "visitor", "encoding": "cp1252"}."""
 
 
-def check_keywords(function: str, given: Iterable[str], keywords: type) -> None:
-    for name in (name for name in given if name not in keywords.__annotations__):
-        raise SeqrecError(f"{function} has no option {name!r}; it has {', '.join(keywords.__annotations__)}")
+class IndexOptions(Options):
+    """The index."""
+
+    recall: float = Field(DEFAULT_RECALL, ge=0.5, lt=1)
+    """The share of the exact lists' items that the index is tuned to find."""
 
 
-def spelled_out(function: Function) -> Function:
-    """Make `**options: Unpack[...]` keywords at run time too: shown by `help`, and refused if misspelt."""
-    signature = inspect.signature(function)
-    *named, options = signature.parameters.values()
-    keywords = get_args(options.annotation)[0]
-
-    @wraps(function)
-    def checked(*arguments: Any, **given: Any) -> Any:
-        check_keywords(function.__name__, given.keys() - signature.parameters.keys(), keywords)
-        return function(*arguments, **given)
-
-    named += [
-        inspect.Parameter(
-            name, options.KEYWORD_ONLY, default=DEFAULT_K if name == "k" else None, annotation=kind
-        )
-        for name, kind in keywords.__annotations__.items()
-    ]
-    checked.__signature__ = signature.replace(parameters=named)  # type: ignore[attr-defined]
-    return cast(Function, checked)
+LISTS = declared(Audience, ListOptions, Offer)
+SIMILAR = declared(ListOptions, only={"k"}) | declared(Offer)
+INDEXING = declared(IndexOptions) | declared(Audience, only={"log", "columns"})

@@ -4,7 +4,8 @@ from typing import Annotated, Literal, Self
 
 from pydantic import BeforeValidator, Field, PositiveInt, model_validator
 
-from seqrec.inference.typed import IdText, Moment, Typed, TypedEvents
+from seqrec.inference.options import DEFAULT_K, Moment
+from seqrec.inference.typed import IdText, Typed, TypedEvents
 
 
 def _values(given: object) -> list[object]:
@@ -18,7 +19,7 @@ Where = dict[IdText, Annotated[Ids, BeforeValidator(_values)]]
 
 
 class Request(Typed):
-    k: PositiveInt = 10
+    k: PositiveInt = DEFAULT_K
     deny: Ids | None = None
 
 

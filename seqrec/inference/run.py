@@ -1,10 +1,10 @@
 """A finished run: its metrics, and recommendations from its model."""
 
 import shutil
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, Self, TypeVar, Unpack, cast
+from typing import Any, Generic, Self, TypeVar, cast
 
 import numpy as np
 import pyarrow as pa
@@ -21,14 +21,25 @@ from seqrec.inference import sources
 from seqrec.inference.atoms import atom_items, atom_weights
 from seqrec.inference.frames import as_frame
 from seqrec.inference.ids import Id, Ids, as_texts, read_ids
-from seqrec.inference.indexing import DEFAULT_RECALL, build_index
-from seqrec.inference.lists import Lister, ListOptions, Users
-from seqrec.inference.options import DEFAULT_K, Columns, Offer, Ranking, Request, spelled_out
+from seqrec.inference.indexing import build_index
+from seqrec.inference.lists import Lister, Users
+from seqrec.inference.options import (
+    DEFAULT_K,
+    INDEXING,
+    LISTS,
+    SIMILAR,
+    Audience,
+    Columns,
+    IndexOptions,
+    ListOptions,
+    Offer,
+)
 from seqrec.inference.output import write_tables
 from seqrec.inference.predictions import predict_ratings
 from seqrec.inference.similar import Neighbours
 from seqrec.inference.titles import Titles
 from seqrec.inference.typed import TypedEvents
+from seqrec.options import keywords
 from seqrec.ranking.filters import allowed_items
 from seqrec.ranking.index import FOLDER as INDEX
 from seqrec.ranking.index import Index
@@ -105,8 +116,8 @@ class Run(storage.Stored, Generic[Rows]):
     def titles(self) -> Titles:
         return Titles(self.bundle.item_ids, self.bundle.catalogue.titles)
 
-    @spelled_out
-    def recommend(self, history: Iterable[Id] | None = None, **options: Unpack[Request]) -> Rows:
+    @keywords(LISTS)
+    def recommend(self, history: Iterable[Id] | None = None, **options: Any) -> Rows:
         """Top-k lists: `user_id`, `rank`, `item_id`, `score`, any `title`, and `fallback`.
 
         For one `history` of item ids, oldest first; or for a `user`, some `users`, or all. Their histories
@@ -114,48 +125,46 @@ class Run(storage.Stored, Generic[Rows]):
         Whoever has no known item gets recent popular ones, with `fallback` set.
 
         `allow` and `deny` take item ids, or the path of a file of them. `where` and `where_not` take
-        attributes, as in {"genres": ["Comedy", "Drama"]}. `seen` is "keep" or "drop".
+        attributes, as in {"genres": ["Comedy", "Drama"]}.
         """
         table = pa.concat_tables(self.lists(history, **options))
         return self._rows(table, options.get("log"), options.get("columns"))
 
-    @spelled_out
+    @keywords(LISTS)
     def write_recommendations(
-        self, out: storage.PathLike, history: Iterable[Id] | None = None, **options: Unpack[Request]
+        self, out: storage.PathLike, history: Iterable[Id] | None = None, **options: Any
     ) -> None:
         """Stream what `recommend` gives to a .parquet or .csv file."""
         write_tables(self.lists(history, **options), out)
 
-    @spelled_out
-    def lists(self, history: Iterable[Id] | None = None, **options: Unpack[Request]) -> Iterator[pa.Table]:
+    @keywords(LISTS)
+    def lists(self, history: Iterable[Id] | None = None, **options: Any) -> Iterator[pa.Table]:
         """What `recommend` gives, in Arrow tables of bounded size."""
-        lister, pieces = self.work(history, options)
+        lister, pieces = self.work(options | {"history": history})
         return map(lister.table, pieces)
 
-    def work(self, history: Iterable[Id] | None, request: Request) -> tuple[Lister, Iterator[Users]]:
+    def work(self, options: Mapping[str, Any]) -> tuple[Lister, Iterator[Users]]:
         """What makes the lists, and the pieces of work to give it, here or on Ray."""
-        lister = self.lister(request)
-        return lister, lister.pieces(self._histories(history, request))
+        lister = self.lister(options)
+        return lister, lister.pieces(self._histories(Audience.among(options)))
 
-    def lister(self, options: Ranking) -> Lister:
+    def lister(self, options: Mapping[str, Any]) -> Lister:
         """The options, checked and resolved once for any number of histories."""
-        given = {"k": options.get("k", DEFAULT_K), "seen": options.get("seen"), "at": options.get("at")}
-        index = None if options.get("exact") else self.index
-        return Lister(self.bundle, ListOptions.parse(given), self._allowed(options), index)
+        chosen = ListOptions.among(options)
+        index = None if chosen.exact else self.index
+        return Lister(self.bundle, chosen, self._allowed(Offer.among(options)), index)
 
-    @spelled_out
-    def similar(self, items: Id | Iterable[Id] | None = None, **options: Unpack[Offer]) -> Rows:
+    @keywords(SIMILAR)
+    def similar(self, items: Id | Iterable[Id] | None = None, **options: Any) -> Rows:
         """For one item, some or all: `similar_to`, `rank`, `item_id`, `score` and any `title`."""
         return self._rows(pa.concat_tables(self.similar_lists(items, **options)))
 
-    @spelled_out
-    def similar_lists(
-        self, items: Id | Iterable[Id] | None = None, **options: Unpack[Offer]
-    ) -> Iterator[pa.Table]:
+    @keywords(SIMILAR)
+    def similar_lists(self, items: Id | Iterable[Id] | None = None, **options: Any) -> Iterator[pa.Table]:
         """What `similar` gives, in Arrow tables of bounded size."""
         several = items if isinstance(items, Iterable) and not isinstance(items, str) else [items]
         ids = None if items is None else as_texts(several, "items")
-        return self._neighbours.tables(ids, _length(options.get("k", DEFAULT_K)), self._allowed(options))
+        return self._neighbours.tables(ids, ListOptions.among(options).k, self._allowed(Offer.among(options)))
 
     def samples(
         self, users: int = 3, k: int = 5, seen: Seen | None = None
@@ -187,19 +196,18 @@ class Run(storage.Stored, Generic[Rows]):
         """S2PNM's `k` heaviest atoms after each event of one `history` or one `user`."""
         if history is None and user is None:
             raise SeqrecError("give a user or a history, whose atoms are to be shown")
-        ((_, events),) = self._histories(history, {"user": user})
+        ((_, events),) = self._histories(Audience(history=history, user=user))
         if not len(events.known().items):
             raise SeqrecError("the model knows no item of this history, so it has no atoms; check the ids")
         return self._rows(atom_weights(self.bundle, events, _length(k)))
 
-    def build_index(
-        self, *, recall: float = DEFAULT_RECALL, log: Any = None, columns: Columns | None = None
-    ) -> dict[str, Any]:
+    @keywords(INDEXING)
+    def build_index(self, **options: Any) -> dict[str, Any]:
         """Give the model an approximate index, which lists then use, and return what was measured of it.
 
         It is tuned to find the share `recall` of the exact lists' items, for users of the dataset or `log`.
         """
-        groups = self._histories(None, {"log": log, "columns": columns})
+        recall, groups = IndexOptions.among(options).recall, self._histories(Audience.among(options))
         vars(self).pop("index", None)
         return build_index(self.bundle, self.model_folder, (histories for _, histories in groups), recall)
 
@@ -228,11 +236,16 @@ class Run(storage.Stored, Generic[Rows]):
     def _rows(self, table: pa.Table, log: Any = None, columns: Columns | None = None) -> Rows:
         return cast(Rows, as_frame(table, self.bundle, log, columns) if self.frames else table)
 
-    def _allowed(self, options: Offer) -> np.ndarray | None:
-        allow, deny = self.ids(options.get("allow"), "allow"), self.ids(options.get("deny"), "deny")
-        return allowed_items(
-            self.bundle.catalogue, allow, deny, options.get("where"), options.get("where_not")
+    def _allowed(self, offer: Offer) -> np.ndarray | None:
+        def items(option: str, *lists: Ids | None) -> list[str] | None:
+            found = [self.ids(given, option) or [] for given in lists if given is not None]
+            return list(dict.fromkeys(item for ids in found for item in ids)) if found else None
+
+        allow, deny = (
+            items("allow", offer.allow, *offer.allow_file),
+            items("deny", offer.deny, *offer.deny_file),
         )
+        return allowed_items(self.bundle.catalogue, allow, deny, offer.where, offer.where_not)
 
     def ids(self, given: Ids | None, option: str, role: str = "item") -> list[str] | None:
         """The ids that an option gives, itself or in a file."""
@@ -241,10 +254,10 @@ class Run(storage.Stored, Generic[Rows]):
         known = self.bundle.catalogue.index_of if role == "item" else {}
         return read_ids(given, option, role, self.bundle.description.columns[role], known)
 
-    def _histories(self, history: Iterable[Id] | None, request: Request) -> Iterable[Users]:
-        user, users, log = request.get("user"), request.get("users"), request.get("log")
-        times, ratings = request.get("times"), request.get("ratings")
-        if request.get("columns") and log is None:
+    def _histories(self, asked: Audience) -> Iterable[Users]:
+        user, users, log = asked.user, asked.users, asked.log
+        history, times, ratings = asked.history, asked.times, asked.ratings
+        if asked.columns and log is None:
             raise SeqrecError("columns says how to read a log; give the log too")
         if history is not None:
             if any(other is not None for other in (user, users, log)):
@@ -259,7 +272,7 @@ class Run(storage.Stored, Generic[Rows]):
             raise SeqrecError("user is one id; give several as users")
         wanted = self.ids(users if user is None else [user], "users", "user")
         if log is not None:
-            return sources.logged(self.bundle, log, request.get("columns"), wanted)
+            return sources.logged(self.bundle, log, asked.columns, wanted)
         return sources.stored(self.bundle, self.dataset, wanted)
 
 

@@ -2,16 +2,15 @@
 
 import math
 from collections.abc import Mapping, Set
-from datetime import datetime
 from numbers import Integral, Real
 from typing import Annotated, Any, Self
 from uuid import UUID
 
 import pyarrow as pa
-from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, model_validator
+from pydantic import BeforeValidator, Field, ValidationError, model_validator
 
 from seqrec.errors import SeqrecError
-from seqrec.ingest.options import Time
+from seqrec.inference.options import Moment
 from seqrec.settings import Settings
 
 
@@ -30,18 +29,11 @@ def _in_order(values: object) -> object:
     return values.to_pylist() if isinstance(values, pa.Array | pa.ChunkedArray) else values
 
 
-def _present(time: datetime) -> datetime:
-    if time != time:  # pandas' NaT
-        raise ValueError("this time is missing")
-    return time
-
-
 def _without_nan(rating: object) -> object:
     return None if isinstance(rating, Real) and not isinstance(rating, int) and math.isnan(rating) else rating
 
 
 IdText = Annotated[str, BeforeValidator(id_text)]
-Moment = Annotated[Time, AfterValidator(_present)]
 Rating = Annotated[float | None, BeforeValidator(_without_nan)]
 _FIRST_FAULT, _ORDERED = Field(fail_fast=True), BeforeValidator(_in_order)
 

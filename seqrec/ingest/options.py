@@ -92,7 +92,7 @@ class LogOptions(ColumnOptions):
 class DatasetOptions(LogOptions):
     """Making the dataset."""
 
-    bad_rows: Annotated[Annotated[str, BeforeValidator(_table_file)] | None, Flag("FILE")] = None
+    bad_rows: Annotated[Annotated[str, BeforeValidator(_table_file)] | None, Flag("FILE", path=True)] = None
     """Set malformed rows aside in this .csv or .parquet file. Without it, the first one stops the job."""
     since: Date = None
     """Drop events before this."""
@@ -117,7 +117,7 @@ class DatasetOptions(LogOptions):
 class PrepareOptions(DatasetOptions):
     """The items' titles, text and attributes."""
 
-    items: Annotated[Any, Flag("FILE")] = None
+    items: Annotated[Any, Flag("FILE", path=True)] = None
     """A file with a row for each item. In Python, also a table or a data frame."""
     items_id: Column = None
     """Its column of ids, if not recognised."""

@@ -4,7 +4,7 @@ import time
 from collections import defaultdict
 from contextlib import suppress
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -14,7 +14,6 @@ from seqrec.data.histories import Histories, offsets_of
 from seqrec.errors import Diverged, SeqrecError
 from seqrec.inference import sources
 from seqrec.inference.lists import ranked_columns
-from seqrec.inference.options import Ranking
 from seqrec.inference.requests import Recommend, Similar
 from seqrec.inference.run import Run
 from seqrec.models.layers.ratings import ratings_in
@@ -57,7 +56,7 @@ class Served:
             return [FAILED._replace(cause=repr(error))]
 
     def _recommend(self, requests: list[Recommend]) -> list[dict[str, Any]]:
-        lister = self.run.lister(cast(Ranking, requests[0].model_dump(exclude=OWN)))
+        lister = self.run.lister(requests[0].model_dump(exclude=OWN))
         histories = _joined([self._history(request) for request in requests])
         lists = lister.rank(histories)
         rows, columns = ranked_columns(self.run.bundle.catalogue, lists.items, lists.scores)

@@ -62,7 +62,7 @@ def test_indexed_lists_are_full_filtered_and_nearly_the_exact_ones(runs, model, 
 def test_the_index_is_used_unless_exact_is_asked_for_and_can_be_sent_to_a_worker(runs):
     run = runs["best"]
     assert run.recommend() != run.recommend(exact=True)
-    lister, pieces = run.work(None, {})
+    lister, pieces = run.work({})
     assert pickle.loads(pickle.dumps(lister)).table(next(pieces)) == run.recommend()
 
 
