@@ -15,6 +15,7 @@ import duckdb
 import pyarrow as pa
 
 from seqrec.errors import SeqrecError
+from seqrec.scratch import scratch_folder
 
 Task = TypeVar("Task")
 Result = TypeVar("Result")
@@ -43,9 +44,9 @@ class Workspace:
 
 @contextmanager
 def open_workspace() -> Iterator[Workspace]:
-    with tempfile.TemporaryDirectory(prefix="seqrec-") as name, ExitStack() as stack:
+    with scratch_folder() as folder, ExitStack() as stack:
         try:
-            yield Workspace(Path(name), stack, stack.enter_context(ThreadPoolExecutor(THREADS)))
+            yield Workspace(folder, stack, stack.enter_context(ThreadPoolExecutor(THREADS)))
         except (MemoryError, duckdb.OutOfMemoryException):
             raise SeqrecError("ran out of memory; preparing a large log takes up to 4 GB") from None
 
