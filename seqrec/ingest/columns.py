@@ -11,6 +11,8 @@ from seqrec.ingest.options import LogOptions
 ID_ROLES = ("user", "item")
 NULL_LIKE = ["na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "none", "nil", "undefined", "unknown", "-"]
 NULL_LIKE += ["(null)", "<null>", "(none)"]
+SPACES = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
+"""Round a value, these are no part of it."""
 NO_COLUMN = "none"
 """Given for a role that the log need not have, it leaves that role's column unread."""
 
@@ -49,6 +51,9 @@ class Reading:
     def has_column(self, role: str, names: Sequence[str]) -> bool:
         given = getattr(self.options, role)
         return bool(_usual(names, role, self)) if given is None else given != NO_COLUMN
+
+    def dropped_ids(self, role: str) -> list[str]:
+        return [name.strip(SPACES) for name in getattr(self.options, f"drop_{role}s")]
 
     def option(self, role: str) -> str:
         return self.column_option.format(role)

@@ -9,14 +9,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError
-from seqrec.ingest.columns import ID_ROLES, NULL_LIKE
+from seqrec.ingest.columns import ID_ROLES, NULL_LIKE, SPACES
 from seqrec.ingest.readers.limits import MAX_ID_LENGTH
 from seqrec.ingest.readers.source import Source
 from seqrec.ingest.time_units import Magnitudes
 from seqrec.ingest.times import SPREADSHEET_ROUNDED, TimeFormat, parse_numbers
 from seqrec.ingest.workspace import select
 
-SPACES = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 BAD_ROWS = pa.schema({"file": pa.string(), "line": pa.int64(), "cause": pa.string(), "row": pa.string()})
 
 _ROUNDED_ID = r"^\d([.,]\d+)?(E\+(0[5-9]|[1-9]\d)|e\+(1[6-9]|[2-9]\d))$"
@@ -35,6 +34,8 @@ class Tally:
     dropped: Counter[str] = field(default_factory=Counter)
     """By the name of the option."""
     event_types: Counter[str] = field(default_factory=Counter)
+    named: set[tuple[str, str]] = field(default_factory=set)
+    """The role and id of each one that an option drops and a row has."""
     unrated: int = 0
     magnitudes: Magnitudes = field(default_factory=Magnitudes)
 
@@ -42,6 +43,7 @@ class Tally:
         self.rows += other.rows
         self.dropped += other.dropped
         self.event_types = Counter(dict((self.event_types + other.event_types).most_common(1000)))
+        self.named |= other.named
         self.unrated += other.unrated
         self.magnitudes += other.magnitudes
 
@@ -122,9 +124,13 @@ class Check:
             )
             wanted = pc.utf8_lower(pa.array(options.keep_events))
             self._drop("keep_events", pc.invert(pc.is_in(types, wanted)))
-        for role, ids in {"user": options.drop_users, "item": options.drop_items}.items():
-            if ids:
-                self._drop(f"drop_{role}s", pc.is_in(self.texts[role], pa.array(ids)))
+        for role in ID_ROLES:
+            if ids := self.source.reading.dropped_ids(role):
+                named = pc.is_in(self.texts[role], pa.array(ids))
+                self.tally.named |= {
+                    (role, id_) for id_ in self.texts[role].filter(named).unique().to_pylist()
+                }
+                self._drop(f"drop_{role}s", named)
 
     def _check_ids(self, role: str) -> None:
         ids, name = self.texts[role], f"{role} id"

@@ -16,7 +16,7 @@ from seqrec.errors import SeqrecError, listed
 from seqrec.ingest.columns import Reading
 from seqrec.ingest.events import BAD_ROWS, Check, Tally
 from seqrec.ingest.partitions import LocalTables, Partitions, Tables
-from seqrec.ingest.placeholders import check_placeholders
+from seqrec.ingest.placeholders import check_dropped_ids, check_placeholders
 from seqrec.ingest.readers.source import Log, Source, open_source
 from seqrec.ingest.sequences import Sequences
 from seqrec.ingest.spool import Piece, check_histories, number_items, partition_readers
@@ -102,6 +102,7 @@ def load(source: Source, work: Workspace, handling: Handling) -> Loaded:
     files = [file for piece in pieces for file in (piece.path, piece.items_path)]
     local = LocalTables(work, list(partition_readers(pieces, handling.partitions)), files)
     partitions = Partitions(handling.place(local, events, work).transform(partial(_ordered, unit=unit)))
+    check_dropped_ids(partitions, item_ids, source, tally.named)
     check_placeholders(partitions, item_ids, source)
     return Loaded(partitions, item_ids, events, dict(tally.dropped))
 

@@ -1,4 +1,4 @@
-"""Ids such as NA that stand for many unknown people, or for many unknown items."""
+"""Ids that are not what they seem: placeholders such as NA, and ids to drop that are spelled otherwise."""
 
 import logging
 
@@ -6,8 +6,8 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqrec.errors import SeqrecError
-from seqrec.ingest.columns import NULL_LIKE
+from seqrec.errors import SeqrecError, listed
+from seqrec.ingest.columns import ID_ROLES, NULL_LIKE
 from seqrec.ingest.partitions import Partitions
 from seqrec.ingest.readers.source import Source
 from seqrec.ingest.sequences import Sequences
@@ -16,6 +16,41 @@ _NIL_UUID = "00000000-0000-0000-0000-000000000000"
 _ITEMS = [*NULL_LIKE, "(not set)", _NIL_UUID]
 _USERS = [*_ITEMS, "anonymous", "guest", "-1", "-1.0"]
 _ZEROS = ["0", "0.0"]
+
+logger = logging.getLogger("seqrec")
+
+
+def loosely(ids: pa.Array) -> pa.Array:
+    """Without what exports and spreadsheets change: case, Unicode form, quotes, leading zeros and a `.0`."""
+    plain = pc.utf8_trim(pc.utf8_lower(pc.utf8_normalize(ids, "NFC")), "'\"")
+    return pc.replace_substring_regex(plain, r"^0*(.+?)(\.0+)?$", r"\1")
+
+
+def check_dropped_ids(
+    partitions: Partitions, item_ids: pa.Array, source: Source, found: set[tuple[str, str]]
+) -> None:
+    """Tell of ids to drop that no row has, and refuse one that the log only spells in another way.
+
+    The others are no fault: a standing list of erased users outlasts their events.
+    """
+    for role in ID_ROLES:
+        named = dict.fromkeys(filter(None, source.reading.dropped_ids(role)))
+        inherited = set(source.reading.inherited.get(f"drop_{role}s", []))
+        if not (absent := [name for name in named if (role, name) not in found and name not in inherited]):
+            continue
+        ids = item_ids if role == "item" else pa.chunked_array(partitions.map(lambda part: part.user_ids))
+        plain = loosely(ids)
+        twins = pc.index_in(plain, loosely(pa.array(absent)))
+        # Where the log itself has ids that differ only so, such a difference makes another id.
+        if (row := pc.index(twins.is_valid(), True).as_py()) >= 0 and len(plain.unique()) == len(ids):
+            raise SeqrecError(
+                f"--drop-{role}s names {absent[twins[row].as_py()]!r}, but {source.name} spells it "
+                f"{ids[row].as_py()!r}; give it as the log has it, or leave it out if that is another {role}"
+            )
+        logger.warning(
+            f"--drop-{role}s: no event has {len(absent):,} of its {len(named):,} id(s): {listed(absent, 5)}. "
+            f"The log's {role} ids look like {ids[max(row, 0)].as_py()!r}"
+        )
 
 
 def check_placeholders(partitions: Partitions, item_ids: pa.Array, source: Source) -> None:
@@ -54,4 +89,4 @@ def _judge(role: str, name: str, events: int, total: int, outsized: bool, source
             f"and seems to stand for unknown {'people' if role == 'user' else 'items'}. Drop those rows "
             f"with --drop-{role}s={name!r}{fix if role == 'user' else ''}"
         )
-    logging.getLogger("seqrec").info(f"The id {name!r} ({events:,} events) is kept as one {role}")
+    logger.info(f"The id {name!r} ({events:,} events) is kept as one {role}")

@@ -259,3 +259,33 @@ def test_row_order_survives_parallel_reading(tmp_path, monkeypatch, name):
 def test_options_do_not_import_duckdb():
     code = "import sys, seqrec.ingest.options; assert 'duckdb' not in sys.modules"
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def test_ids_to_drop_that_no_event_has_are_told_and_stop_nothing(write, caplog):
+    log = write("user,item,event\nu1,a,buy\nu2,b,buy\nu3,b,view\n")
+    found = histories(log, keep_events="buy", drop_users=[" u2", "u3", "erased"], drop_items="gone")
+    assert found == {"u1": ["a"]}
+    assert "--drop-users: no event has 1 of its 3 id(s): 'erased'" in caplog.text
+    assert "--drop-items: no event has 1 of its 1 id(s): 'gone'" in caplog.text
+
+
+@pytest.mark.parametrize("role", ["user", "item"])
+@pytest.mark.parametrize(
+    ("logged", "named"),
+    [("007", "7"), ("17850.0", "17850"), ("Ann@x.org", "ann@x.org"), ("Cafe\u0301", "Café"), ("-5", "'-5")],
+)
+def test_an_id_to_drop_that_the_log_spells_otherwise_is_refused(role, logged, named):
+    log = pa.table({"user": ["u", logged], "item": ["a", logged]})
+    with pytest.raises(SeqrecError, match=f"--drop-{role}s names .*{named}.* spells it '{logged}'"):
+        histories(log, **{f"drop_{role}s": [named]})
+
+
+def test_spellings_are_other_ids_in_a_log_that_tells_them_apart(write, caplog):
+    assert histories(write(CLEAN), drop_users="07") == HISTORIES
+    assert "no event has 1 of its 1 id(s): '07'" in caplog.text
+
+
+def test_a_models_remembered_ids_to_drop_may_be_absent(write, caplog):
+    reading = Reading(LogOptions(), inherited={"drop_users": ["7"]})
+    (users,) = read_sequences(write("user,item\n007,a\n"), reading)
+    assert users["user_id"].to_pylist() == ["007"] and "--drop-users" not in caplog.text
