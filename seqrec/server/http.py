@@ -10,12 +10,9 @@ from functools import partial
 from typing import Protocol
 
 import uvicorn
-from starlette.applications import Starlette
+from fastapi import FastAPI, Request, Response
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect
-from starlette.requests import Request as HTTPRequest
-from starlette.responses import Response
-from starlette.routing import Route
 
 from seqrec.errors import SeqrecError
 from seqrec.inference.requests import Recommend, Similar
@@ -56,15 +53,16 @@ class Front:
 
     def server(self) -> uvicorn.Server:
         """On a signal it stops listening, answers the requests that it has, and raises the signal again."""
-        app = Starlette(
-            routes=[
-                Route("/recommend", partial(self._ask, Recommend), methods=["POST"]),
-                Route("/similar", partial(self._ask, Similar), methods=["POST"]),
-                Route("/health", self._health),
-            ],
+        app = FastAPI(
+            openapi_url=None,  # and so no pages of docs, which load their scripts from other hosts
+            telemetry={"auto_configure": False, "tracing": False, "metrics": False, "logs": False},
             exception_handlers={HTTPException: _refusal, Exception: _refusal},
             lifespan=self._running,
         )
+        # Plain routes, as a declared body must be labelled as JSON, which that of `curl -d` is not.
+        app.add_route("/recommend", partial(self._ask, Recommend), ["POST"])
+        app.add_route("/similar", partial(self._ask, Similar), ["POST"])
+        app.add_route("/health", self._health)
         config = uvicorn.Config(
             app,
             ws="none",
@@ -77,14 +75,14 @@ class Front:
         return uvicorn.Server(config)
 
     @asynccontextmanager
-    async def _running(self, _: Starlette) -> AsyncIterator[None]:
+    async def _running(self, _: FastAPI) -> AsyncIterator[None]:
         jobs = [self._log_changes(), *(self._send_batches() for _ in range(self.options.replicas))]
         tasks = list(map(asyncio.create_task, jobs))
         yield
         for task in tasks:
             task.cancel()
 
-    async def _ask(self, kind: type[Recommend | Similar], http: HTTPRequest) -> Response:
+    async def _ask(self, kind: type[Recommend | Similar], http: Request) -> Response:
         request = self._checked(kind, await self._body(http))
         if self.queue.full():
             raise HTTPException(503, f"{self.options.max_queue:,} requests are waiting already; try again")
@@ -95,7 +93,8 @@ class Front:
         except TimeoutError:
             return _response(UNAVAILABLE)
 
-    async def _body(self, http: HTTPRequest) -> bytearray:
+    async def _body(self, http: Request) -> bytearray:
+        """FastAPI's own limit refuses in plain text, and it has none on time."""
         body, limit = bytearray(), self.options.max_body
         too_long = HTTPException(413, f"the body is longer than {limit:,} bytes (--max-body)")
         if int(http.headers.get("content-length", 0)) > limit:
@@ -154,7 +153,7 @@ class Front:
         except (TimeoutError, ConnectionError):
             return Status(None, "no replica answers")
 
-    async def _health(self, _: HTTPRequest) -> Response:
+    async def _health(self, _: Request) -> Response:
         status = await self._status()
         if status.model is None:
             raise HTTPException(503, status.refused)
@@ -177,7 +176,7 @@ def _response(reply: Reply) -> Response:
     return Response(reply.body, reply.status, headers, "application/json")
 
 
-async def _refusal(_: HTTPRequest, error: Exception) -> Response:
+async def _refusal(_: Request, error: Exception) -> Response:
     if not isinstance(error, HTTPException):
         return _response(FAILED)
     misdirected = error.status_code in (404, 405)

@@ -186,6 +186,8 @@ def test_a_run_whose_dataset_is_damaged_is_refused(shop_run, tmp_path):
         ("/similar", {"item": "new"}, 400, "does not know"),
         ("/recommend", None, 405, "POST /recommend"),
         ("/", None, 404, "GET /health"),
+        ("/docs", None, 404, "GET /health"),
+        ("/redoc", None, 404, "GET /health"),
     ],
     ids=lambda value: str(value)[:30],
 )
