@@ -13,6 +13,7 @@ settings.register_profile("quick", derandomize=True, deadline=None, max_examples
 settings.load_profile("quick")
 torch.set_num_threads(1)  # the tensors are tiny
 os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["HF_HUB_OFFLINE"] = "1"  # `make text-model` fetches the one model that a test loads.
 
 
 @pytest.hookimpl(tryfirst=True)

@@ -1,5 +1,6 @@
 """What a user has after installing the wheel, away from the checkout."""
 
+import re
 import sys
 import tomllib
 import zipfile
@@ -40,7 +41,8 @@ def test_the_wheel_holds_the_whole_package_and_runs_the_main_job(site, shop_log,
 
     words = sys.executable, "-c", JOB, "run", shop_log, "--out=run", *set_options(QUICK), site
     with Command(words, {"PYTHONPATH": str(site)}, tmp_path) as job:
-        assert "Sample lists" in job.ends()
+        output = job.ends()
+    assert "Sample lists" in output and not re.search(r"\w+Warning\b", output), output
     assert {"report.html", "recommendations.parquet"} <= {path.name for path in (tmp_path / "run").iterdir()}
 
 

@@ -51,7 +51,11 @@ SLOW_LEARNERS = {
     },
     **{case: {"train.epochs": 12} for case in ("gru4rec", "caser", "esasrec", "lrd", "lrd in full")},
 }
+LEARNERS = [
+    case for case, (recipe, _) in CASES.items() if load_config(recipe, {"task": task_of(recipe)}).learns
+]
 every_case = pytest.mark.parametrize("case", CASES)
+every_learner = pytest.mark.parametrize("case", LEARNERS)
 pytestmark = pytest.mark.xdist_group("contract")
 
 
@@ -207,13 +211,13 @@ def test_training_sees_no_future(case, trained):
 
 def learners(config, dataset, runtime):
     """One for each stage, at the start of an epoch, with its batches."""
-    for stage in config.stages if config.learns else []:
+    for stage in config.stages:
         learner = Learner(stage, facts_of(config, dataset), 0, runtime, None, training_of(dataset))
         learner.begin_epoch(99, dataset, False)
         yield learner, list(batches(learner.dealer()(pools(dataset.shards, 0, 1)[0])))
 
 
-@every_case
+@every_learner
 def test_a_step_depends_only_on_what_a_checkpoint_holds(case, dataset):
     config = load_config(
         CASES[case][0], settings_of(case) | {"train.softmax": "sampled", "train.negatives": 16}
@@ -228,7 +232,7 @@ def test_a_step_depends_only_on_what_a_checkpoint_holds(case, dataset):
         torch.testing.assert_close(resumed.state_dict(), learner.state_dict(), rtol=0, atol=0)
 
 
-@every_case
+@every_learner
 def test_held_out_events_reach_no_loss(case, dataset, other_ending):
     config, found = load_config(CASES[case][0], settings_of(case)), []
     for data in (dataset, other_ending):
@@ -236,14 +240,27 @@ def test_held_out_events_reach_no_loss(case, dataset, other_ending):
         for learner, dealt in learners(config, data, Runtime(CPU)):
             learner.backward(dealt[0], 1, 99)
             found[-1].append(gradients(learner))
+    assert all(any(gradient.any() for gradient in stage.values()) for stage in found[0])
     torch.testing.assert_close(*found, rtol=0, atol=0)
+
+
+@pytest.mark.parametrize("case", [case for case in CASES if case not in LEARNERS])
+def test_held_out_events_reach_no_model_that_is_fitted_without_gradients(
+    case, trained, other_ending, tmp_path
+):
+    other = seqrec.train(other_ending, tmp_path, model=case, settings=settings_of(case), report=False)
+    batch = prefixes(some_histories())
+    ours, theirs = (scores_of(run.bundle.ranker.model, batch) for run in (trained(case), other))
+    assert ours.std(1).all()
+    torch.testing.assert_close(ours, theirs, rtol=0, atol=0)
 
 
 def measure(configs, dataset, runtime):
     """Terms and gradients of two batches, of which one leaves a worker idle; and each model's metrics."""
     found, metrics = {}, {}
     for case, config in configs.items():
-        for stage, (learner, (batch, *_)) in enumerate(learners(config, dataset, runtime)):
+        stages = learners(config, dataset, runtime) if config.learns else []
+        for stage, (learner, (batch, *_)) in enumerate(stages):
             for windows in (batch, batch.take(slice(1))):
                 terms = learner.backward(windows, 1, 99)
                 totals = {name: runtime.sum(term.total.detach()) for name, term in terms.items()}
