@@ -30,6 +30,7 @@ class ClozeConfig(ObjectiveConfig):
     shorten: float = Field(0.0, ge=0, le=1)
     """The chance that a window ends at a random one of its targets, so that any item can be the last."""
     loss: Literal["softmax", "bpr"] = "softmax"
+    """How a hidden item is set against the others."""
 
     @property
     def softmax(self) -> bool:

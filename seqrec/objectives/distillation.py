@@ -25,7 +25,9 @@ class DistillationConfig(ObjectiveConfig):
     kind = "distillation"
 
     weight: NonNegativeFloat = 0.1
+    """The weight of this loss."""
     neighbours: PositiveInt = 10
+    """The number of similar users."""
     anchors: PositiveInt = 16
     """The most windows of a global batch that it applies to."""
 

@@ -20,9 +20,9 @@ class FutureConfig(ObjectiveConfig):
     kind = "future"
 
     horizon: int = Field(2, ge=2, le=100)
-    """K"""
+    """K, how many events ahead the losses look."""
     temperature: PositiveFloat = 3.0
-    """τ"""
+    """τ, by which the entropy H of the next-item prediction is divided in ω."""
     supervision: NonNegativeFloat = 1.0
     """The weight of L_FS."""
     contrast: NonNegativeFloat = 0.1

@@ -25,11 +25,11 @@ class PretextConfig(ClozeConfig):
     kind = "pretext"
 
     seen_attributes: NonNegativeFloat = 0.2
-    """The weight of AAP."""
+    """The weight of predicting the attributes of the items that are shown (AAP)."""
     hidden_attributes: NonNegativeFloat = 1.0
-    """Of MAP."""
+    """The weight of predicting those of the hidden items (MAP)."""
     segments: NonNegativeFloat = 0.5
-    """Of SP."""
+    """The weight of predicting a hidden segment (SP)."""
     anchors: PositiveInt = 32
     """The most windows of a global batch that SP takes."""
 

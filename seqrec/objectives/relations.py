@@ -26,7 +26,9 @@ class RelationsConfig(ObjectiveConfig):
     kind = "relations"
 
     known: NonNegativeFloat = 1.0
+    """The weight of the loss of the known relations."""
     latent: NonNegativeFloat = 10.0
+    """The weight of the loss of the latent relations."""
     entropy: float = 0.1
     """Within the latent loss, the weight of the entropy of the relations. Below 0 it is rewarded."""
 

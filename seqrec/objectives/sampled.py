@@ -27,7 +27,9 @@ class SampledConfig(ObjectiveConfig):
     dot_product = False
 
     loss: Loss = "bce"
+    """How a wanted item is set against the drawn ones."""
     negatives: PositiveInt = 1
+    """The number of draws."""
     shared: bool = False
     """One set of draws for all targets of a step: the same expected loss, and far cheaper for many."""
     unseen: bool = True

@@ -19,6 +19,7 @@ class RepeatConfig(ModelConfig):
 
     kind: Literal["repeat"] = "repeat"
     recent: int = Field(50, ge=1, le=1000)
+    """The number of latest events that are read."""
 
     def build(self, facts: Facts) -> Model:
         return Repeat(self.recent, facts, backoff=0.5)

@@ -31,6 +31,7 @@ class CFNADEConfig(ModelConfig):
 
     kind: Literal["cfnade"] = "cfnade"
     dim: PositiveInt = 16
+    """The width of the hidden layer."""
 
     def build(self, facts: Facts) -> Model:
         return CFNADE(self.dim, facts)

@@ -28,11 +28,15 @@ class EALSConfig(ModelConfig):
 
     kind: Literal["eals"] = "eals"
     dim: PositiveInt = 64
+    """The width of user and item vectors."""
     sweeps: PositiveInt = 20
+    """Passes over all coordinates."""
     missing: PositiveFloat | None = None
-    """c₀: the weight of all of a user's missing pairs together. By default, `usual_missing`."""
+    """c₀, the weight of a user's missing pairs together. By default a twentieth of the items, up to 512."""
     alpha: float = Field(0.4, ge=0, le=2)
+    """The power of an item's popularity in the weight of its missing pairs."""
     penalty: PositiveFloat = 1.0
+    """λ, the L2 penalty on the vectors."""
 
     def build(self, facts: Facts) -> Model:
         return EALS(self, facts)

@@ -25,9 +25,9 @@ class MRMAConfig(FactorConfig):
 
     kind: Literal["mrma"] = "mrma"
     members: PositiveInt = Field(4, le=64)
-    """Their ranks rise evenly to `dim`."""
+    """The number of factor models. Their ranks rise evenly to `dim`."""
     mixed: bool = True
-    """If not, the members keep equal weights and each learns from all ratings alike, as in pretraining."""
+    """Whether the members' weights are learned. If not, each learns from all ratings alike."""
 
     def build(self, facts: Facts) -> Model:
         return MRMA(self, facts)

@@ -34,10 +34,11 @@ class RRNConfig(TimedRatingConfig):
 
     kind: Literal["rrn"] = "rrn"
     gru: PositiveInt = 16
+    """The width of both GRUs."""
     dynamic: PositiveInt = 8
     """The width of ũ and m̃."""
     steps: PositiveInt = Field(32, le=100_000)
-    """In the span of the training part."""
+    """The number of time steps in the span of the training part."""
 
     def build(self, facts: Facts) -> Model:
         return RRN(self, facts)

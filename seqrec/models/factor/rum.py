@@ -31,8 +31,11 @@ class RUMConfig(FactorConfig):
 
     kind: Literal["rum"] = "rum"
     memory: Literal["items", "features"] = "items"
+    """The item-level or the feature-level memory."""
     slots: PositiveInt = 5
+    """The number of slots in the memory."""
     alpha: PositiveFloat = 1.0
+    """The memory's weight beside the user's vector."""
 
     def build(self, facts: Facts) -> Model:
         return RUM(self, facts) if self.memory == "items" else FeatureRUM(self, facts)

@@ -30,7 +30,9 @@ class TimeSVDPPConfig(TimedRatingConfig):
 
     kind: Literal["timesvdpp"] = "timesvdpp"
     bins: PositiveInt = 30
+    """The number of periods, in each of which an item has a bias."""
     beta: float = Field(0.4, gt=0, le=1)
+    """β, the power of a user's drift."""
 
     def build(self, facts: Facts) -> Model:
         return TimeSVDPP(self, facts)

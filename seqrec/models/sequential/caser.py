@@ -21,14 +21,17 @@ from seqrec.models.layers.dropout import Dropout
 class CaserConfig(ModelConfig):
     kind: Literal["caser"] = "caser"
     dim: PositiveInt = 64
+    """The width of states and item vectors."""
     recent: int = Field(5, ge=1, le=50)
-    """L"""
+    """L, the number of latest items that are read."""
     horizontal: PositiveInt = 16
     """Filters of each height, 1 to L."""
     vertical: PositiveInt = 4
+    """The number of vertical filters."""
     user_weight: NonNegativeFloat = 1.0
     """Scales p_u. At full weight it soon memorises the user's own items, which then crowd the top."""
     dropout: float = Field(0.5, ge=0, lt=1)
+    """The share of activations that training drops."""
 
     def build(self, facts: Facts) -> Model:
         return Caser(self, facts)

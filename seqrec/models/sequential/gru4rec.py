@@ -18,9 +18,13 @@ from seqrec.models.layers.gru import RaggedGRU, with_spare_event
 class GRU4RecConfig(ModelConfig):
     kind: Literal["gru4rec"] = "gru4rec"
     dim: PositiveInt = 64
+    """The width of states and item vectors."""
     gru: PositiveInt = 128
+    """The GRU's width."""
     max_len: PositiveInt = 50
+    """The window: the most events read at once."""
     dropout: float = Field(0.3, ge=0, lt=1)
+    """The share of activations that training drops."""
 
     def build(self, facts: Facts) -> Model:
         return GRU4Rec(self, facts)

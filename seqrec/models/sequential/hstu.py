@@ -30,6 +30,7 @@ Context = tuple[torch.Tensor, torch.Tensor, torch.Tensor]
 class HSTUConfig(StackConfig, TimedConfig):
     kind: Literal["hstu"] = "hstu"
     temperature: PositiveFloat = 0.05
+    """Divides the cosine of state and item."""
 
     def build(self, facts: Facts) -> Model:
         return HSTU(self, facts)

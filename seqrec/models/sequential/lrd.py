@@ -39,9 +39,11 @@ class LRDConfig(HeadsConfig, TimedConfig):
     kind: Literal["lrd"] = "lrd"
     text: str = "auto"
     recent: PositiveInt = 20
+    """The number of latest items that are read."""
     latent: PositiveInt = 5
+    """The number of latent relations."""
     user_weight: NonNegativeFloat = 1.0
-    """Scales p_u."""
+    """Scales the user's vector p_u."""
     layers: NonNegativeInt = 0
     """Rounds of attention among the c_r. Each is paid for every pair.
 
@@ -49,6 +51,7 @@ class LRDConfig(HeadsConfig, TimedConfig):
     """
     heads: PositiveInt = 4
     dropout: float = Field(0.0, ge=0, lt=1)
+    """The share of activations that training drops."""
 
     @property
     def needs(self) -> set[Need]:

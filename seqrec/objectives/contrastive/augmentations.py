@@ -20,6 +20,7 @@ class Operators(Settings):
     crop: Share = 0.6
     """Keeps a run."""
     mask: Share = 0.3
+    """Hides items."""
     reorder: Share = 0.6
     """Shuffles a run."""
     substitute: Share = 0.0

@@ -26,6 +26,7 @@ class AugmentedConfig(ContrastConfig):
 
     anchors: PositiveInt = 64
     operators: Operators = Operators()
+    """The share of a history that each operator takes; 0 turns it off. A view applies one of them."""
     pooling: Literal["last", "mean"] = "last"
     """Which of a view's states stand for it."""
     learned_from: PositiveInt = 30

@@ -29,24 +29,28 @@ class Hardness(Settings):
     """FENRec's enduring hard negatives."""
 
     from_epoch: PositiveInt = 5
+    """The first epoch with hard negatives."""
     mix: float = Field(0.4, ge=0, le=1)
     """μ, the anchor's share in a mixed negative."""
     softness: PositiveFloat = 8.0
-    """τ"""
+    """τ in tanh(x / τ), the factor by which a negative's similarity x is weighed."""
     noise: NonNegativeFloat = 2.0
     """Gaussian negatives for each pair of views."""
 
 
 class ContrastConfig(ObjectiveConfig):
     weight: NonNegativeFloat = 0.1
-    """Of the contrast between the views."""
+    """The weight of the contrast between the views."""
     intent: NonNegativeFloat = 0.0
     """The weight of the contrast between each view and its intent."""
     clusters: PositiveInt = 256
+    """The number of intents."""
     anchors: PositiveInt = 128
     """The most examples of a global batch that get two views."""
     temperature: PositiveFloat = 1.0
+    """Divides the similarities in InfoNCE."""
     hard: Hardness | None = None
+    """FENRec's hard negatives; `{}` turns them on."""
 
 
 @dataclass(frozen=True)
