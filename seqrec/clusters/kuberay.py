@@ -2,14 +2,13 @@
 
 from typing import Any
 
-from ray.autoscaler._private.kuberay.autoscaling_config import _get_ray_resources_from_group_spec
-
 from seqrec.clusters.documents import closest, schema_problems, unknown
 from seqrec.clusters.findings import ClusterCheck
 from seqrec.clusters.kuberay_schema import SCHEMAS
 from seqrec.clusters.rules import check_limits, check_start_options
 from seqrec.clusters.versions import check_versions
 from seqrec.distributed.capacity import NodeType
+from seqrec.distributed.internals import kuberay_resources
 
 _UNLIMITED = 2**31 - 1  # KubeRay's default for maxReplicas.
 _POD_RESOURCES = ("cpu", "memory", "ephemeral-storage", "nvidia.com/gpu")
@@ -76,7 +75,7 @@ def _resources(name: str, group: dict[str, Any], found: ClusterCheck) -> Any:
         if key not in _POD_RESOURCES and not custom:
             found.problems.append(unknown(f"the container of {name}", key, _POD_RESOURCES, "resource"))
     try:
-        offered = _get_ray_resources_from_group_spec(group, is_head="groupName" not in group)
+        offered = kuberay_resources(group, is_head="groupName" not in group)
     except (ValueError, ArithmeticError, AssertionError) as error:
         found.problems.append(f"cannot read the resources of {name}: {' '.join(str(error).split())}")
         return None

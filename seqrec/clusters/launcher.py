@@ -5,14 +5,13 @@ import re
 from importlib import resources
 from typing import Any
 
-from ray.autoscaler._private.providers import _NODE_PROVIDERS, _get_default_config
-
 from seqrec.clusters import clouds
 from seqrec.clusters.documents import closest, schema_problems, texts, unknown
 from seqrec.clusters.findings import ClusterCheck
 from seqrec.clusters.rules import check_limits, check_start_options
 from seqrec.clusters.versions import check_versions, installed_by
 from seqrec.distributed.capacity import NodeType
+from seqrec.distributed.internals import launcher_defaults, launcher_providers
 
 _SIMULATED = "fake_multinode"
 _CREDENTIALS = {"aws_credentials", "gcp_credentials"}
@@ -22,7 +21,7 @@ def check(given: dict[str, Any], found: ClusterCheck) -> None:
     schema = json.loads(resources.files("ray.autoscaler").joinpath("ray-schema.json").read_bytes())
     # Ray applies its schema after it has asked the cloud for the resources.
     schema["properties"]["available_node_types"]["patternProperties"][".*"]["required"].remove("resources")
-    schema["properties"]["provider"]["properties"]["type"]["enum"] = list(_NODE_PROVIDERS)
+    schema["properties"]["provider"]["properties"]["type"]["enum"] = launcher_providers()
     if problems := schema_problems(given, schema):
         found.problems += problems
         return
@@ -37,10 +36,7 @@ def check(given: dict[str, Any], found: ClusterCheck) -> None:
     for key in provider.keys() & _CREDENTIALS:
         found.problems.append(f"provider.{key} puts a secret in the file; give the nodes a role instead")
 
-    try:
-        config = _get_default_config(provider) | given
-    except (FileNotFoundError, NotImplementedError):  # Ray has no defaults for this provider.
-        config = given
+    config = launcher_defaults(provider) | given
     if provider["type"] == "local":  # A list of machines, and no node types.
         found.head, found.unstated = NodeType("head", {}, 1), ["the listed machines"]
     else:

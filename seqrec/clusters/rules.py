@@ -5,6 +5,7 @@ from collections.abc import Iterable
 
 from seqrec.clusters.documents import closest, unknown
 from seqrec.clusters.findings import ClusterCheck
+from seqrec.distributed.internals import start_options
 
 _RESOURCES = ("CPU", "GPU", "TPU", "memory", "object_store_memory")
 _SECRET = re.compile(r"""\b(RAY_AUTH_TOKEN|AWS_SECRET_ACCESS_KEY|AWS_SESSION_TOKEN)(=|: )["']?[^\s"'$`]""")
@@ -47,9 +48,7 @@ def check_limits(name: str, least: int, most: int, found: ClusterCheck) -> None:
 
 def check_start_options(where: str, names: Iterable[str], found: ClusterCheck) -> None:
     """`names` are options of `ray start`, without their dashes."""
-    from ray.scripts.scripts import start
-
-    known = [option.lstrip("-") for parameter in start.params for option in parameter.opts]
+    known = start_options()
     found.problems += [
         unknown(where, name, known, "`ray start` option") for name in names if name not in known
     ]

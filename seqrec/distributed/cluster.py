@@ -1,8 +1,4 @@
-"""A Ray to run on for the length of a `with` block: the user's cluster, or a private local one.
-
-Ray has no settings for much of what a private Ray needs, so this module replaces a few of its internals
-while the block lasts. `patch` fails loudly if a new Ray has moved one of them.
-"""
+"""A Ray to run on for the length of a `with` block: the user's cluster, or a private local one."""
 
 import logging
 import math
@@ -14,25 +10,22 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from typing import Any
-from unittest.mock import patch
 
 import ray
 
 # isort: split
 import psutil  # Ray bundles it, and makes it importable.
 
-from seqrec.distributed import inside_job
+from seqrec.distributed import inside_job, internals
 from seqrec.errors import SeqrecError
 
 # Names the private Ray's temporary folder in the driver and in all of Ray's processes; unset elsewhere.
 PRIVATE_FOLDER_VARIABLE = "SEQREC_PRIVATE_RAY_FOLDER"
 
-_TRAINER = "ray.train.v2.api.data_parallel_trainer"
 _CONNECT_SECONDS = 5
-_ABORT_SECONDS = 20
 # A socket's path holds 103 bytes on macOS, 107 on Linux. Our folder and Ray's names take up to 80.
 _LONGEST_TEMP_ROOT = 23
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
@@ -69,23 +62,19 @@ def connect(address: str | None, *, cpus: float, gpus: float) -> Iterator[None]:
     the block: a call after it would make Ray start itself anew, with its own defaults.
     """
     address = address or os.environ.get("RAY_ADDRESS") or ("auto" if inside_job() else "local")
-    with ExitStack() as stack:
-        stack.enter_context(_exit_on_sigterm())
-        if ray.is_initialized():
-            stack.enter_context(_abortable_runs())
-        elif address == "local":
-            stack.enter_context(_private_ray(cpus, gpus))
-        else:
-            stack.enter_context(_joined(address))
-            stack.enter_context(_abortable_runs())
-        if is_private():
-            # This actor frees a dead run's resources. It needs the dashboard, and delays the end without it.
-            stack.enter_context(patch(f"{_TRAINER}.PlacementGroupCleanerCallback", object))
+    with _exit_on_sigterm(), ExitStack() as stack:
+        if not ray.is_initialized():
+            stack.enter_context(_private_ray(cpus, gpus) if address == "local" else _joined(address))
         yield
 
 
 def is_private() -> bool:
     return PRIVATE_FOLDER_VARIABLE in os.environ
+
+
+def this_node() -> dict[str, str]:
+    """A label selector."""
+    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
 @contextmanager
@@ -94,23 +83,17 @@ def _joined(address: str) -> Iterator[None]:
     if "://" in address:
         raise SeqrecError(f"Training cannot be driven through the Ray address {address}. {fix}")
     with environment(), ExitStack() as stack:
-        stack.callback(_reload_settings)
+        stack.callback(internals.reload_settings)
         stack.callback(ray.shutdown)
         try:
             # Left to itself, Ray retries a dead address for minutes.
-            head = (
-                ray._private.services.canonicalize_bootstrap_address(address)
-                if address == "auto"
-                else address
-            )
+            head = internals.running_head() if address == "auto" else address
             host, _, port = head.rpartition(":")
             socket.create_connection((host.strip("[]"), int(port)), _CONNECT_SECONDS).close()
-            with (
-                environment(RAY_py_gcs_connect_timeout_s=str(_CONNECT_SECONDS)),
-                patch("ray._private.ray_constants.NUM_REDIS_GET_RETRIES", 1),
+            with environment(
+                RAY_py_gcs_connect_timeout_s=str(_CONNECT_SECONDS), RAY_gcs_server_port_wait_time_s="1"
             ):
-                _reload_settings()
-                _init(address=head, log_to_driver=False)  # The workers send what is worth showing.
+                _init(address=head)
         except ray.exceptions.AuthenticationError as error:
             raise SeqrecError(
                 f"The Ray cluster at {address} needs its token. Set RAY_AUTH_TOKEN or RAY_AUTH_TOKEN_PATH."
@@ -118,28 +101,6 @@ def _joined(address: str) -> Iterator[None]:
         except (OSError, ValueError, OverflowError) as error:
             raise SeqrecError(f"Cannot connect to a Ray cluster at {address} ({error}). {fix}") from error
         yield
-
-
-@contextmanager
-def _abortable_runs() -> Iterator[None]:
-    """Abort the block's Train runs if it fails, so that they free a cluster that outlives it."""
-    controllers: list[Any] = []
-    with _without_train_sigint_handler(controllers.append):
-        try:
-            yield
-        except BaseException:
-            for controller in controllers:
-                with suppress(ray.exceptions.RayError):  # A controller answers an abort by dying.
-                    ray.get(controller.abort.remote(), timeout=_ABORT_SECONDS)
-            raise
-
-
-def _without_train_sigint_handler(on_controller: Callable[[Any], None]) -> Any:
-    """Train's handler turns Ctrl-C into a successful exit, and stays installed after the run."""
-    return patch(
-        f"{_TRAINER}.DataParallelTrainer._register_sigint_handler",
-        lambda _, controller: on_controller(controller),
-    )
 
 
 @contextmanager
@@ -154,8 +115,7 @@ def _private_ray(cpus: float, gpus: float) -> Iterator[None]:
                 f"The workers ask for {gpus:g} GPU(s) in all, but this machine has {found:g}. "
                 "Lower --gpus-per-worker or --workers, or name a cluster with --address."
             )
-        with _without_train_sigint_handler(_nothing):
-            yield
+        yield
     finally:
         with _signals_held():
             stack.close()
@@ -168,38 +128,17 @@ def _start_private_ray(stack: ExitStack, cpus: float) -> None:
         root = "/tmp"
     folder = stack.enter_context(tempfile.TemporaryDirectory("", "seqrec-", root, ignore_cleanup_errors=True))
 
-    stack.callback(_reload_settings)
+    stack.callback(internals.reload_settings)
     # Given a token in the environment, Ray neither reads nor writes one in the user's home.
     private = {"RAY_AUTH_TOKEN": secrets.token_hex(32), PRIVATE_FOLDER_VARIABLE: folder}
     stack.enter_context(environment(**_PRIVATE_ENVIRONMENT, **private))
-    _reload_settings()
-
-    for target, replacement in {
-        # Read from the environment when Ray was imported.
-        "ray._private.ray_constants.ENABLE_RAY_CLUSTER": False,
-        # Under `uv run`, Ray would copy the working directory and install packages for each worker.
-        "ray._private.ray_constants.RAY_ENABLE_UV_RUN_RUNTIME_ENV": False,
-        # Runs even with the dashboard and usage statistics off, and probes cloud metadata addresses.
-        "ray._private.node.Node.start_api_server": _nothing,
-        # The autoscaler, and the relay of workers' output.
-        "ray._private.node.Node.start_monitor": _nothing,
-        "ray._private.node.Node.start_log_monitor": _nothing,
-        # Makes the node's agent that of a minimal install: no HTTP server and no metrics exporter.
-        "ray._private.utils.get_dashboard_dependency_error": ImportError,
-        # Ray's own version waits on each process in turn, and never on the workers.
-        "ray._private.node.Node.kill_all_processes": lambda *_, **__: _kill_processes(folder),
-    }.items():
-        stack.enter_context(patch(target, replacement))
-
-    logger = logging.getLogger("ray")
-    stack.callback(logger.setLevel, logger.level)
-    stack.callback(_kill_processes, folder)  # ray.shutdown knows nothing of a start that failed halfway.
-    stack.callback(ray.shutdown)
+    stack.enter_context(internals.private_node())
+    stack.enter_context(log_level("ray", logging.ERROR))
+    stack.callback(_stop_private_ray, folder)
     _init(
         address="local",
         num_cpus=max(math.ceil(cpus), os.cpu_count() or 1),
         include_dashboard=False,
-        log_to_driver=False,
         logging_level=logging.ERROR,
         _temp_dir=folder,
         _system_config=dict(_PRIVATE_SYSTEM_CONFIG),
@@ -208,28 +147,19 @@ def _start_private_ray(stack: ExitStack, cpus: float) -> None:
 
 def _init(**options: Any) -> None:
     """Call ray.init, keeping our SIGTERM handler: Ray's exits with status 15, or prints a stack."""
-    with (
-        _handling(signal.getsignal(signal.SIGTERM), signal.SIGTERM),
-        patch("ray._private.utils.set_sigterm_handler", _nothing),
-    ):
-        ray.init(**options)
+    internals.reload_settings()
+    with _handling(signal.getsignal(signal.SIGTERM), signal.SIGTERM), internals.no_sigterm_handler():
+        ray.init(log_to_driver=False, **options)  # The workers send what is worth showing.
 
 
-def _reload_settings() -> None:
-    """Make Ray's core read its settings and token from the environment again. It caches both."""
-    ray._raylet.Config.initialize("")
-    ray._raylet.AuthenticationTokenLoader.instance().reset_cache()
-
-
-def _kill_processes(folder: str) -> None:
-    """Kill this process's children that name `folder`, with their descendants, and wait for them to go."""
+def _stop_private_ray(folder: str) -> None:
+    """`ray.shutdown` knows nothing of a start that failed halfway, and does not wait for the workers."""
     doomed = []
     for child in psutil.Process().children():
         with suppress(psutil.Error):
             if any(folder in argument for argument in child.cmdline()):
-                doomed.append(child)
-                child.suspend()  # So that it starts no worker after the count.
-                doomed += child.children(recursive=True)
+                doomed += [child, *child.children(recursive=True)]
+    ray.shutdown(wait_for_processes=True)
     for process in doomed:
         with suppress(psutil.Error):
             process.kill()
@@ -254,6 +184,15 @@ def environment(**variables: str) -> Iterator[None]:
         for name in os.environ.keys() - before.keys():
             del os.environ[name]
         os.environ.update(before)
+
+
+@contextmanager
+def log_level(name: str, level: int) -> Iterator[None]:
+    logger = logging.getLogger(name)
+    with ExitStack() as stack:
+        stack.callback(logger.setLevel, logger.level)
+        logger.setLevel(level)
+        yield
 
 
 @contextmanager
@@ -291,7 +230,3 @@ def _exit_on_sigterm() -> Iterator[None]:
     finally:
         if terminated:  # The status is set here because ray.get replaces that of a handler with 1.
             sys.exit(128 + signal.SIGTERM)
-
-
-def _nothing(*_: object, **__: object) -> None:
-    pass

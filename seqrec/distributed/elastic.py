@@ -9,6 +9,7 @@ from collections.abc import Mapping
 
 import ray
 
+from seqrec.distributed import internals
 from seqrec.distributed.capacity import NodeType, room
 from seqrec.distributed.placement import Placement
 
@@ -26,7 +27,7 @@ def group_size(placement: Placement, bundle: Mapping[str, float]) -> int:
     deadline, free = time.monotonic() + _RELEASE_SECONDS, placement.min_workers
     while free < placement.max_workers and time.monotonic() < deadline:
         time.sleep(0.2)
-        nodes = ray._private.state.available_resources_per_node()
+        nodes = internals.free_resources()
         free = room((NodeType(name, resources, 1) for name, resources in nodes.items()), bundle)
     return min(max(free, placement.min_workers), placement.max_workers)
 

@@ -1,58 +1,66 @@
-"""Reading tasks run by Ray Data, in order, a bounded stretch ahead of training."""
+"""Steps that Ray Data runs on Python values, in order, and the feed of training that is made of them.
+
+Each value is one row, so that no resizing of blocks can take it apart.
+"""
 
 import itertools
+import os
+import pickle
 from collections.abc import Callable, Iterable, Iterator
-from typing import TypeVar
+from functools import partial
+from typing import Any
 
-import numpy as np
 import pyarrow as pa
 import ray.data
 
-from seqrec.data.shards import Arrays
-from seqrec.distributed.relay import this_node
+from seqrec.distributed.cluster import this_node
 from seqrec.errors import SeqrecError
 
-Work = TypeVar("Work")
-
 EXECUTION_TASKS = 16
-"""Tasks in one Ray Data execution: enough to spread its fixed cost, few enough to bound its memory."""
-CONCURRENT_TASKS = 1
+"""Tasks in one execution: enough to spread its fixed cost, few enough to bound its memory."""
+
+
+def packed(value: object) -> pa.Table:
+    return pa.table({"value": pa.array([pickle.dumps(value, protocol=5)], pa.large_binary())})
+
+
+def unpacked(blocks: Iterable[pa.Table]) -> Iterator[Any]:
+    for cell in (cell for block in blocks for column in block.columns for cell in column):
+        if isinstance(value := pickle.loads(cell.as_buffer()), Exception):
+            raise value
+        yield value
+
+
+def mapped(rows: ray.data.Dataset, steps: Callable[[Iterator], Iterable], **options: Any) -> ray.data.Dataset:
+    """`steps` turns a block's values into its results. `options` are those of `map_batches`."""
+
+    def run(block: pa.Table) -> Iterator[pa.Table]:
+        try:
+            yield from map(packed, steps(unpacked([block])))
+        except (SeqrecError, OSError) as error:  # as a result, or Ray would print it with a traceback
+            yield packed(error)
+
+    rows.context.execution_options.preserve_order = True
+    rows.context.enable_progress_bars = rows.context.print_on_execution_start = False
+    return rows.map_batches(run, batch_size=None, batch_format="pyarrow", **options)
+
+
+def values(rows: ray.data.Dataset) -> Iterator[Any]:
+    """Raises the error that a step has met."""
+    return unpacked(rows.iter_batches(batch_size=None, batch_format="pyarrow"))
 
 
 def settle_here() -> None:
-    """Start Ray Data's lasting actors on this node. A worker's node would never be idle with them."""
-    from ray.data._internal.stats import get_or_create_stats_actor
-    from ray.data._internal.usage import actor, collector
-
-    get_or_create_stats_actor()
-    if not collector.usage_collection_disabled():
-        actor.get_or_create_usage_collection_actor()
+    """The first dataset starts a lasting actor on its node. A worker's node would never be idle with it."""
+    ray.data.from_blocks([packed(None)])
 
 
-def read_ahead(task: Callable[[Work], Arrays], work: Iterable[Work]) -> Iterator[Arrays]:
-    context = ray.data.DataContext.get_current()
-    context.execution_options.preserve_order = True
-    context.enable_progress_bars = context.print_on_execution_start = False
-    context.raise_original_map_exception = True
-    remaining = iter(work)
-    while pieces := list(itertools.islice(remaining, EXECUTION_TASKS)):
-        try:
-            for block in _pipeline(task, pieces).iter_batches(batch_size=None, batch_format="pyarrow"):
-                for row in range(len(block)):
-                    yield {name: block[name][row].values.to_numpy() for name in block.column_names}
-        except (SeqrecError, OSError) as error:
-            raise getattr(error, "cause", error) from None  # without Ray's wrapping, which adds a traceback
-
-
-def _pipeline(task: Callable[[Work], Arrays], pieces: list[Work]) -> ray.data.Dataset:
-    def run(numbers: dict[str, np.ndarray]) -> Iterator[pa.Table]:
-        # One row for each result, so that no resizing of blocks can take one apart.
-        for number in numbers["id"]:
-            arrays = task(pieces[number]).items()
-            yield pa.table({name: pa.LargeListArray.from_arrays([0, len(a)], a) for name, a in arrays})
-
+def read_ahead[Work, Result](task: Callable[[Work], Result], work: Iterable[Work]) -> Iterator[Result]:
+    """One task at a time, a bounded stretch ahead of the Train worker that calls this."""
+    os.environ["RAY_DATA_USAGE_DISABLED"] = "1"  # or another lasting actor would start here
     # The workers may hold every CPU of the cluster, and a task that asked for one would never start.
     # This node is known to reach the dataset, and is where the results are wanted.
-    numbers = ray.data.from_items([{"id": n} for n in range(len(pieces))], override_num_blocks=len(pieces))
-    pool = ray.data.TaskPoolStrategy(size=CONCURRENT_TASKS)
-    return numbers.map_batches(run, batch_size=None, num_cpus=0, compute=pool, label_selector=this_node())
+    options = {"num_cpus": 0, "label_selector": this_node(), "compute": ray.data.TaskPoolStrategy(size=1)}
+    for pieces in itertools.batched(work, EXECUTION_TASKS):
+        rows = ray.data.from_blocks(list(map(packed, pieces)))
+        yield from values(mapped(rows, partial(map, task), **options))

@@ -9,7 +9,7 @@ from typing import TypeVar
 import ray
 import torch
 
-from seqrec.distributed import elastic
+from seqrec.distributed import elastic, internals
 from seqrec.distributed.cluster import connect, environment, is_private
 from seqrec.distributed.placement import Placement
 from seqrec.distributed.relay import relayed
@@ -33,11 +33,17 @@ def connected(placement: Placement) -> AbstractContextManager[None]:
     return connect(placement.address, cpus=cpus, gpus=gpus)
 
 
+def worker_bundle(placement: Placement) -> dict[str, float]:
+    """Call inside `connected`. This machine's cores are shared out; a cluster's are not ours."""
+    if is_private() and not placement.cpus_per_worker:
+        return placement.bundle | {"CPU": max(torch.get_num_threads() // placement.max_workers, 1)}
+    return placement.bundle
+
+
 def launch(
     job: Callable[[Runtime], Result], placement: Placement, listener: Listener, archive: Archive | None = None
 ) -> Result:
     """Run `job` on every worker, and return what the first one returns. It resumes from `archive`."""
-    bundle = placement.bundle
     # Train starts once there is room, so if it has to wait, that room has gone to another job or been lost.
     with (
         connected(placement),
@@ -50,8 +56,7 @@ def launch(
             from seqrec.distributed.feed import settle_here
 
             settle_here()
-        elif not placement.cpus_per_worker:  # This machine's cores are shared out; a cluster's are not ours.
-            bundle["CPU"] = max(torch.get_num_threads() // placement.max_workers, 1)
+        bundle = worker_bundle(placement)
         losses, saved = 0, archive and archive.checkpoint_names()
         while True:
             wait_for_room(placement.min_workers, bundle, placement.wait_seconds, listener)
@@ -63,7 +68,7 @@ def launch(
                 for failure in failures:
                     if isinstance(failure, SeqrecError | OSError):
                         raise failure from None
-                if _lacked_room(error) or any(isinstance(failure, elastic.Regroup) for failure in failures):
+                if internals.lacked_room(error) or any(isinstance(f, elastic.Regroup) for f in failures):
                     listener("The cluster's free room has changed, so a new group of workers starts")
                     continue
                 before, saved = saved, archive and archive.checkpoint_names()
@@ -120,24 +125,13 @@ def _train(
                 failure_config=train.FailureConfig(controller_failure_limit=0, max_preemption_failures=0),
             ),
         )
-        return trainer.fit().return_value
-
-
-def _lacked_room(error: Exception) -> bool:
-    """Whether the room that was waited for went to another job, or its node was lost."""
-    exceptions = ray.train.v2._internal.exceptions
-    return isinstance(
-        getattr(error, "controller_failure", None),
-        exceptions.WorkerGroupStartupTimeoutError | exceptions.InsufficientClusterResourcesError,
-    )
+        return internals.fit(trainer, is_private()).return_value
 
 
 def _cause(error: Exception, failures: list[Exception]) -> str:
     """When one worker dies, the others fail in a collective, and may be the first to say so."""
     if isinstance(error, ray.train.PreemptionError) or any(
-        isinstance(failure, ray.train.v2._internal.exceptions.WorkerHealthCheckFailedError)
-        or "Connection" in str(failure)
-        for failure in failures
+        internals.is_lost_worker(failure) or "Connection" in str(failure) for failure in failures
     ):
         return "a worker was lost, with its node or for lack of memory"
     return last_line(failures[0] if failures else error)

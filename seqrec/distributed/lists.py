@@ -6,14 +6,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 import pyarrow as pa
-import ray
 import ray.data
 import torch
 
-from seqrec.distributed.cluster import is_private
-from seqrec.distributed.feed import settle_here
-from seqrec.distributed.launch import connected, last_line, worker_device
-from seqrec.distributed.partitions import ordered, packed, quiet, unpacked
+from seqrec.distributed.cluster import log_level
+from seqrec.distributed.feed import mapped, packed, unpacked
+from seqrec.distributed.launch import connected, last_line, worker_bundle, worker_device
 from seqrec.distributed.placement import Placement
 from seqrec.distributed.waiting import wait_for_room
 from seqrec.errors import SeqrecError
@@ -29,8 +27,7 @@ logger = logging.getLogger("seqrec")
 def on_ray(lister: Lister, pieces: Iterator[Users], placement: Placement) -> Iterator[Iterator[pa.Table]]:
     """The `table` of each piece, in order. Ray makes a lost one again."""
     first = next(pieces)  # so that a mistake in a log is found before Ray starts
-    with connected(placement), quiet():
-        settle_here()
+    with connected(placement), log_level("ray.data", logging.ERROR):
         wait_for_room(placement.min_workers, placement.bundle, placement.wait_seconds, logger.info)
         try:
             yield _tables(lister, itertools.chain([first], pieces), placement)
@@ -41,32 +38,16 @@ def on_ray(lister: Lister, pieces: Iterator[Users], placement: Placement) -> Ite
 
 
 def _tables(lister: Lister, pieces: Iterator[Users], placement: Placement) -> Iterator[pa.Table]:
-    resources, workers = placement.bundle, placement.max_workers
-    if is_private() and not placement.cpus_per_worker:
-        resources["CPU"] = max(torch.get_num_threads() // workers, 1)
+    bundle, workers = worker_bundle(placement), placement.max_workers
     logger.info(f"Making lists on {workers} Ray worker(s)")
     shipped = ray.put(lister.on(torch.device("cpu")))
 
-    def recommend(batch: pa.Table) -> Iterator[pa.Table]:
-        local = ray.get(shipped).on(worker_device(resources, logger.warning))
-        for users in unpacked(batch):
-            try:
-                yield packed(local.table(users))
-            except SeqrecError as error:  # as a result, or Ray would print it with a traceback
-                yield packed(error)
+    def recommend(groups: Iterator[Users]) -> Iterator[pa.Table]:
+        return map(ray.get(shipped).on(worker_device(bundle, logger.warning)).table, groups)
 
+    pool = ray.data.TaskPoolStrategy(size=workers)
     while blocks := [ray.put(packed(users)) for users in itertools.islice(pieces, WORKER_PIECES * workers)]:
-        lists = ordered(blocks).map_batches(
-            recommend,
-            batch_size=None,
-            batch_format="pyarrow",
-            num_cpus=resources["CPU"],
-            num_gpus=resources["GPU"],
-            compute=ray.data.TaskPoolStrategy(size=workers),
-        )
+        rows = ray.data.from_arrow_refs(blocks)
+        lists = mapped(rows, recommend, num_cpus=bundle["CPU"], num_gpus=bundle["GPU"], compute=pool)
         # Finished first, so that no thread of Ray Data's is at work if the reader stops and Ray ends.
-        for block in lists.materialize().to_arrow_refs():
-            for result in unpacked(ray.get(block)):
-                if isinstance(result, SeqrecError):
-                    raise result
-                yield result
+        yield from unpacked(map(ray.get, lists.materialize().to_arrow_refs()))

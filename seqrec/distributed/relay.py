@@ -3,24 +3,17 @@
 import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
 
-import ray
+from ray.util.queue import Queue
 
+from seqrec.distributed.cluster import this_node
 from seqrec.progress import Advance, Event
-
-
-def this_node() -> dict[str, str]:
-    """A label selector."""
-    return {"ray.io/node-id": ray.get_runtime_context().get_node_id()}
 
 
 @contextmanager
 def relayed(listener: Callable[[Event], None]) -> Iterator[Callable[[Event], None]]:
     """A function that workers call to have `listener` called here."""
-    from ray.util.queue import Queue
-
-    queue: Any = Queue(
+    queue = Queue(
         actor_options={"num_cpus": 0, "label_selector": this_node(), "scheduling_strategy": "DEFAULT"}
     )
 

@@ -1,18 +1,19 @@
 """A model's replicas on Ray Serve, which shares batches among them and replaces any that dies."""
 
+import io
 import logging
 import threading
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, redirect_stdout
 from dataclasses import dataclass
 from typing import Any
-from unittest.mock import patch
 
 from ray import serve
 from ray.exceptions import RayError
 from ray.serve.exceptions import RayServeException
 
-from seqrec.distributed.cluster import connect, environment
+from seqrec.distributed import internals
+from seqrec.distributed.cluster import connect, environment, log_level
 from seqrec.inference.requests import Recommend, Similar
 from seqrec.server.options import ServeOptions
 from seqrec.server.replies import Reply, Status
@@ -27,8 +28,7 @@ class Replica:
         from seqrec.server.service import Service  # only the replicas import torch
 
         logging.getLogger("seqrec").setLevel(logging.ERROR)  # or each unknown item would get a line
-        # Once this returns, Serve opens a port for other deployments, on every interface and with no setting.
-        patch("ray.serve._private.replica.add_port_to_grpc_server", _on_loopback).start()
+        internals.keep_replica_to_loopback()
         self.service = Service(place, first)
         threading.Thread(target=self.service.follow, args=(poll,), daemon=True).start()
 
@@ -37,10 +37,6 @@ class Replica:
 
     async def status(self) -> Status:
         return self.service.status
-
-
-def _on_loopback(server: Any, _: str) -> int:
-    return server.add_insecure_port("127.0.0.1:0")
 
 
 @dataclass(frozen=True)
@@ -67,10 +63,8 @@ async def _called(method: Any, *arguments: Any) -> Any:
 @contextmanager
 def replicas(place: Location, first: Location, options: ServeOptions) -> Iterator[Replicas]:
     """On a private Ray, without Serve's own proxy, which answers in plain text and takes any body."""
-    logger = logging.getLogger("ray.serve")
     with ExitStack() as last, environment(**_ENVIRONMENT), connect("local", cpus=options.replicas, gpus=0):
-        last.callback(logger.setLevel, logger.level)
-        logger.setLevel(logging.CRITICAL)
+        last.enter_context(log_level("ray.serve", logging.CRITICAL))
         try:
             serve.start(proxy_location="Disabled", logging_config=_QUIET)
             deployment = serve.deployment(
@@ -83,5 +77,5 @@ def replicas(place: Location, first: Location, options: ServeOptions) -> Iterato
             yield Replicas(serve.run(deployment.bind(place, first, options.poll), route_prefix=None))
         finally:
             # Ray would report the end of Serve's controller as a fault.
-            last.enter_context(patch("ray._private.worker.print_to_stdstream"))
+            last.enter_context(redirect_stdout(io.StringIO()))
             serve.shutdown()

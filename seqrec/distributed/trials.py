@@ -9,7 +9,7 @@ import math
 import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
-from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from types import SimpleNamespace
 from typing import Any
@@ -20,7 +20,7 @@ from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import ConcurrencyLimiter, Searcher
 
 from seqrec.distributed.capacity import room
-from seqrec.distributed.cluster import environment, is_private
+from seqrec.distributed.cluster import environment, is_private, log_level
 from seqrec.distributed.launch import ATTEMPTS, last_line, launch, worker_device
 from seqrec.distributed.placement import Placement
 from seqrec.distributed.waiting import Watch, live_nodes, wait_for_room
@@ -46,7 +46,7 @@ _TUNE_ENVIRONMENT = {
 Jobs = Mapping[int, TrialJob | Callable[[], AbstractContextManager[TrialJob]]]
 """Each is a job, or gives one while it holds the folder for it."""
 
-logger, tune_logger = logging.getLogger("seqrec"), logging.getLogger("ray.tune")
+logger = logging.getLogger("seqrec")
 
 
 @dataclass(frozen=True)
@@ -73,31 +73,28 @@ def run_trials(plan: Round, on_change: Callable[[int, Outcome], None]) -> None:
     # A trial that only drives Ray Train takes no CPU from its workers, and sits where no node is preempted.
     resources = {"node:__internal_head__": 0.001} if nested else placement.bundle
     trainable = tune.with_parameters(_Trial, work=(plan.jobs, placement, bool(plan.halving), plan.deadline))
+    order = _InOrder(list(plan.jobs), plan.deadline)
+    search = tune.TuneConfig(
+        search_alg=ConcurrencyLimiter(order, plan.concurrent or _at_once(placement)),
+        scheduler=_Halving(plan.halving) if plan.halving else None,
+        num_samples=len(plan.jobs),
+        reuse_actors=True,
+    )
+    watch = Watch(placement.min_workers, placement.bundle, placement.wait_seconds)
     with (
         tempfile.TemporaryDirectory(prefix="seqrec-tune-") as scratch,
         environment(**_TUNE_ENVIRONMENT),
-        ExitStack() as stack,
+        log_level("ray.tune", logging.ERROR),  # It would warn of each trial that it has no log for.
     ):
-        # Tune would warn of each trial that it has no log of its own for.
-        stack.callback(tune_logger.setLevel, tune_logger.level)
-        tune_logger.setLevel(logging.ERROR)
-        tune.run(
-            trainable,
-            resources_per_trial=tune.PlacementGroupFactory([resources]),
-            search_alg=ConcurrencyLimiter(
-                _InOrder(list(plan.jobs), plan.deadline), plan.concurrent or _at_once(placement)
-            ),
-            scheduler=_Halving(plan.halving) if plan.halving else None,
-            num_samples=len(plan.jobs),
-            reuse_actors=True,
-            max_failures=ATTEMPTS - 1,
-            raise_on_failed_trial=False,
-            callbacks=[
-                _Reporter(on_change, Watch(placement.min_workers, placement.bundle, placement.wait_seconds))
-            ],
+        running = tune.RunConfig(
             storage_path=scratch,
+            failure_config=tune.FailureConfig(max_failures=ATTEMPTS - 1),
+            checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
+            callbacks=[_Reporter(on_change, watch)],
             verbose=0,
         )
+        placed = tune.with_resources(trainable, tune.PlacementGroupFactory([resources]))
+        tune.Tuner(placed, tune_config=search, run_config=running).fit()
 
 
 def _at_once(placement: Placement) -> int:
@@ -193,6 +190,9 @@ class _Reporter(tune.Callback):
         self.on_change, self.watch, self.watched = on_change, watch, time.monotonic()
         self.fatal: Exception | None = None
         self.warned: set[str] = set()
+
+    def __getstate__(self) -> None:
+        """A Tuner pickles its callbacks, to be restored. This one never is, and holds the terminal."""
 
     def on_trial_start(self, trial: Any, **_: Any) -> None:
         self._tell(trial, Outcome(status="running"))

@@ -30,17 +30,11 @@ def pause():
     while not (here / "resume").exists():
         time.sleep(0.05)
 
-def fit(loop, workers):
-    from ray.train import RunConfig, ScalingConfig
-    from ray.train.torch import TorchTrainer
-    from seqrec.distributed.rendezvous import ProcessGroupConfig
+def fit(loop):
+    from seqrec.distributed.launch import launch
+    from seqrec.distributed.placement import Placement
 
-    return TorchTrainer(
-        loop,
-        torch_config=ProcessGroupConfig(),
-        scaling_config=ScalingConfig(num_workers=workers),
-        run_config=RunConfig(storage_path=str(here / "results")),
-    ).fit()
+    return launch(lambda runtime: loop(), Placement(workers=1), print)
 """
 
 
@@ -133,7 +127,10 @@ def test_inside_job(monkeypatch: pytest.MonkeyPatch) -> None:
 def test_private_ray_is_quiet_keeps_to_loopback_and_leaves_nothing(start: Start) -> None:
     driver = start(
         """
-def loop():
+from seqrec.distributed.launch import launch
+from seqrec.distributed.placement import Placement
+
+def loop(_):
     import torch
     total = torch.ones(1)
     torch.distributed.all_reduce(total)
@@ -156,7 +153,7 @@ with connect(None, cpus=os.cpu_count() + 1.5, gpus=0):
         pass
     assert ray.is_initialized()
     assert ray.cluster_resources()["CPU"] == os.cpu_count() + 2
-    assert fit(loop, workers=2).return_value == 2
+    assert launch(loop, Placement(workers=2), print) == 2
 assert not ray.is_initialized()
 assert state() == before
 """,
@@ -185,7 +182,7 @@ assert state() == before
 @pytest.mark.parametrize(
     ("during", "send", "number", "status"),
     [
-        ("fit(pause, workers=1)", os.killpg, signal.SIGINT, 130),
+        ("fit(pause)", os.killpg, signal.SIGINT, 130),
         ("start-up", os.kill, signal.SIGINT, 130),
         ("ray.get(ray.remote(pause).remote())", os.kill, signal.SIGTERM, 143),
     ],
