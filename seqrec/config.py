@@ -22,6 +22,8 @@ class TrainConfig(Settings):
     patience: PositiveInt = 10
     plateau: PositiveInt = 4
     watch: Literal["all", "served"] = "all"
+    seen: Literal["auto", "keep", "drop"] = "auto"
+    """Whether lists offer the items already in a history. `auto` is the way that validates better."""
     validation_users: PositiveInt = 50_000
     batching: Literal["histories", "prefixes"] = "histories"
     batch_targets: PositiveInt = 1024

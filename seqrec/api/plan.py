@@ -57,12 +57,13 @@ class Plan:
 
     @property
     def settings(self) -> dict[str, Any]:
-        return changes(self.own.settings, self.own.task, self.own.seed)
+        seen = {"train.seen": self.lists.seen} if self.lists.seen else {}
+        return changes(self.own.settings, self.own.task, self.own.seed) | seen
 
     def finish(self, finished: "Run") -> None:
         """Write what goes with a trained model."""
         file = finished.path / "recommendations.parquet"
-        write_all_lists(finished, file, self.where, k=self.lists.k, seen=self.lists.seen)
+        write_all_lists(finished, file, self.where, k=self.lists.k)
         if self.own.report:
             report_once(finished.path)
 

@@ -151,7 +151,8 @@ def train_run(
     parent: "Parent | None" = None,
 ) -> "Run":
     """Make the run in the leased folder, going on from the checkpoints of the trial in `start`, if any."""
-    from seqrec.artifacts.run_folder import SCORED_DATASET, is_finished, mark_finished, record_config
+    from seqrec.artifacts.bundle import set_seen
+    from seqrec.artifacts.run_folder import MODEL, SCORED_DATASET, is_finished, mark_finished, record_config
     from seqrec.console import training_display
     from seqrec.data.overlap import scoring_from
     from seqrec.devices import default_device
@@ -170,11 +171,14 @@ def train_run(
     if scored_from is not None:
         dataset = scoring_from(dataset, scored_from, out / SCORED_DATASET)
     if is_finished(out):
-        if load(out).metrics["refit"] != refit:
+        metrics = load(out).metrics
+        if (metrics["refit"] or "refit_fault" in metrics) != refit:
             held = "without" if refit else "with"
             raise SeqrecError(f"{out} holds this run {held} a refit; choose another --out, or delete it")
         logger.info(f"{out} already holds this run")
         mark_finished(out, dataset)  # which may have moved
+        if config.train.seen != "auto":
+            set_seen(out / MODEL, config.train.seen)
         return load(out)
     archive = Archive(out, lease, placement.checkpoint_seconds)
     if start is not None:

@@ -20,6 +20,8 @@ from seqrec.errors import SeqrecError
 from seqrec.models.base import Model
 from seqrec.models.config import AnyModel
 from seqrec.ranking.catalogue import Catalogue
+from seqrec.ranking.index import FOLDER as INDEX
+from seqrec.ranking.index import IndexManifest
 from seqrec.ranking.ranker import Ranker, Seen
 from seqrec.ranking.search import Shelf
 from seqrec.settings import Settings
@@ -124,3 +126,15 @@ class Bundle:
             model.load_state_dict(weights)
         ranker = Ranker(model.to(device).eval(), counts, features)
         return cls(description, ranker, catalogue, user_ids, manifest.checksum)
+
+
+def set_seen(folder: Location, seen: Seen) -> None:
+    """From now on, the model in this folder keeps or drops the items already in a history."""
+    with ModelManifest.unsealed(folder) as (manifest, _):
+        if manifest.description["seen"] == seen:
+            return
+    checksum = manifest.amend(folder, description=manifest.description | {"seen": seen})
+    if not storage.is_vacant(folder / INDEX):
+        with IndexManifest.unsealed(folder / INDEX) as (index, _):
+            if index.model == manifest.checksum:
+                index.amend(folder / INDEX, model=checksum)

@@ -176,4 +176,7 @@ def stored_config(out: Location) -> dict[str, Any]:
 def _check_same_config(out: Location, stored: Mapping[str, Any], config: Config) -> None:
     """What is still left to the data is compared once the dataset is there."""
     earlier = Config.parse({key: value for key, value in stored.items() if key != "provenance"})
-    check_same(out, "run", earlier.model_dump(), config.settled_as(earlier, config.adapt).model_dump())
+    config = config.settled_as(earlier, config.adapt)
+    if is_finished(out):  # its lists can still be made the other way
+        config = config.settled({"train.seen": earlier.train.seen})
+    check_same(out, "run", earlier.model_dump(), config.model_dump())

@@ -24,5 +24,14 @@ class Facts:
     features: dict[str, np.ndarray] = field(default_factory=dict)
     """What the recipe needs of `text` (items, T), and `attributes` (items, M) with their `fields`.
 
-    For a log with times also `popularity` (items,): the log of each item's recency-weighted count.
+    Also `popularity` (items,), which orders the lists of unknown users.
     """
+    item_users: np.ndarray | None = None
+
+    @property
+    def audience(self) -> np.ndarray:
+        """The distinct users of each item. One user can supply any number of events, so popularity is this.
+
+        A model that is being loaded is told only `counts`, as its stored weights replace all that follows.
+        """
+        return self.counts if self.item_users is None else self.item_users

@@ -13,7 +13,7 @@ from seqrec.data.dataset import Dataset
 from seqrec.data.histories import UNKNOWN
 from seqrec.data.shards import Part
 from seqrec.devices import upload
-from seqrec.errors import SeqrecError
+from seqrec.errors import Diverged, SeqrecError
 from seqrec.evaluation.held_out import HeldOut, held_out
 from seqrec.evaluation.outcomes import FACTS, Outcomes
 from seqrec.evaluation.ranking import SCOPES, RankingMeasure, coverage
@@ -53,13 +53,18 @@ def evaluate(
     for users in groups:
         outcomes = None
         if len(users.begin):
-            outcomes = measure.outcomes(ranker, users, offers)
-            sums += measure.totals(outcomes)
+            try:
+                outcomes = measure.outcomes(ranker, users, offers)
+                sums += measure.totals(outcomes)
+            except Diverged:  # the other workers may have had finite scores, and wait for this one's sums
+                sums += np.nan
             items = users.histories.items[users.rolling().ends]
             counts += len(users.begin), len(items), (users.begin == 0).sum(), (items == UNKNOWN).sum()
         if keep:
             keep(_pooled(outcomes, measure, runtime))
     sums, counts, offers = (runtime.sum(torch.from_numpy(part)).numpy() for part in (sums, counts, offers))
+    if not np.isfinite(sums).all():
+        raise Diverged("the model's scores are not finite")
     return Scores(
         dict(zip(COUNTS, counts.tolist(), strict=True)), measure.metrics(sums, int(counts[0])), offers
     )

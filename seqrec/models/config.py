@@ -50,6 +50,10 @@ class ModelConfig(Part):
             model.items = TextTable(model.items, facts)
         return model
 
+    def fresh(self, facts: Facts) -> Model:
+        """The model as training starts it. One that is loaded is only assembled."""
+        return self.assemble(facts)
+
     @model_validator(mode="after")
     def _text_can_be_learned_from(self) -> Self:
         if self.text is not None and not (self.text and self.learns):

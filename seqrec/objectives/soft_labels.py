@@ -1,13 +1,13 @@
 """FENRec's cross-entropy, against the next few items with falling weights that add up to 1."""
 
 import numpy as np
-from pydantic import Field
+from pydantic import Field, PositiveInt
 
 from seqrec.data.facts import Facts
 from seqrec.data.histories import Histories, pair_keys, ranges
 from seqrec.devices import upload
 from seqrec.models.base import Model
-from seqrec.objectives.base import Objective, Step, Term
+from seqrec.objectives.base import Objective, PerPool, Step, Term
 from seqrec.objectives.next_item import NextItemConfig
 
 
@@ -17,6 +17,8 @@ class SoftLabelsConfig(NextItemConfig):
     horizon: int = Field(3, ge=1, le=100)
     decay: float = Field(0.3, ge=0, le=1)
     """Each weight is this share of the one before."""
+    repeats: PositiveInt | None = None
+    """If set, a user's events of one item together weigh at most as much as so many."""
 
     def build(self, model: Model, facts: Facts) -> Objective:
         return SoftLabels(self)
@@ -27,15 +29,31 @@ class SoftLabels(Objective):
 
     def __init__(self, config: SoftLabelsConfig) -> None:
         super().__init__()
-        self.config = config
+        self.config, self.worths = config, PerPool(self._worths)
+
+    def _worths(self, histories: Histories) -> np.ndarray | None:
+        """The weight of each event as a label, or None if all count in full."""
+        if (most := self.config.repeats) is None:
+            return None
+        pairs = pair_keys(histories.owners, histories.items)
+        _, places, repeats = np.unique(pairs, return_inverse=True, return_counts=True)
+        return np.minimum(most / repeats, 1)[places] if (repeats > most).any() else None
 
     def forward(self, step: Step) -> dict[str, Term]:
         items, present = step.share.following(self.config.horizon)
         weights = present * self.config.decay ** np.arange(self.config.horizon)
         weights /= weights.sum(1, keepdims=True)
-        weights[:, 0] -= 1
+        if (worths := self.worths(step)) is None:
+            sums, next_item = np.ones(len(items)), step.next_item[0]
+        else:
+            weights *= worths.take(step.share.events[:, None] + np.arange(self.config.horizon), mode="clip")
+            sums = weights.sum(1)
+            next_item, _ = step.catalogue_loss(
+                step.queries, step.next_items, upload(sums, step.device, np.float32)
+            )
+        weights[:, 0] -= sums
         moved = (step.model.score_sets(step.states, items) * upload(weights, step.device, np.float32)).sum()
-        return {"soft_labels": Term(step.next_item[0] - moved, step.targets)}
+        return {"soft_labels": Term(next_item - moved, step.targets)}
 
 
 def persistence(histories: Histories) -> float:

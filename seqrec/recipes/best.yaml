@@ -1,7 +1,7 @@
 # Our strongest ranker. It fits its settings to the data, and uses item text where there is any.
 model: {kind: relative, dim: 256, heads: 4, blocks: 1}
 objectives:
-  soft_labels: {horizon: 8}
+  soft_labels: {horizon: 8, repeats: 3}
 train:
   learning_rate: 0.003
   table_rate: 4

@@ -42,19 +42,19 @@ def for_ranking(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
     """The recipes `recentpopular`, or `popular` for a log without times, and `repeat`."""
     config = load_config("repeat", {})
     facts, both, own = facts_of(config, dataset), ranking_measure(dataset), ranking_measure(dataset, ("all",))
-    popularity = facts.features.get(POPULARITY, facts.counts).astype(np.float32)
-    places = np.minimum(*(np.argsort(-scores).argsort() for scores in (facts.counts, popularity)))
+    popularity = facts.features[POPULARITY]
+    places = np.minimum(*(np.argsort(-scores).argsort() for scores in (facts.audience, popularity)))
     popular, repeat = [], []
     for users in _sample_of(dataset):
         # No list reaches past these, except for the user's own items. So a large catalogue costs nothing.
         head = np.flatnonzero(places < DEPTH + users.histories.lengths.max())
         histories, spare = _narrowed(users.histories, head)
-        counts = np.append(facts.counts[head], np.zeros(spare, int))
+        counts, audience = (np.pad(values[head], (0, spare)) for values in (facts.counts, facts.audience))
         scores = np.append(popularity[head], np.full(spare, popularity.min()))
         narrow, features = [replace(users, histories=histories)], {POPULARITY: scores}
         popular.append(outcomes_on(Ranker(Popular(torch.tensor(scores)), counts, features), narrow, both))
-        repeat.append(outcomes_on(Ranker(config.model.build(Facts(counts)), counts, features), narrow, own))
-    name = "recent popularity" if POPULARITY in facts.features else "popularity"
+        repeat.append(outcomes_on(Ranker(config.model.build(Facts(audience)), counts, features), narrow, own))
+    name = "recent popularity" if "time" in dataset.manifest["columns"] else "popularity"
     return Yardstick(name, Outcomes.joined(popular)), Yardstick(
         "repeating the last items", Outcomes.joined(repeat)
     )

@@ -19,7 +19,11 @@ Migration = Callable[[dict[str, Any]], dict[str, Any]]
 
 def write_json(path: Location, content: Any) -> None:
     with staged(path) as scratch:
-        scratch.write_text(json.dumps(content, indent=2, allow_nan=False) + "\n", encoding="utf-8")
+        scratch.write_bytes(json_bytes(content))
+
+
+def json_bytes(content: Any) -> bytes:
+    return f"{json.dumps(content, indent=2, allow_nan=False)}\n".encode()
 
 
 def read_json(path: Location) -> Any:
@@ -80,10 +84,12 @@ class Manifest(Record):
             first = error.errors()[0]
             raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
-    def write(self, folder: Location, **last: Any) -> None:
+    def content(self) -> dict[str, Any]:
+        return {"format_version": FORMAT_VERSION, "kind": self.kind} | self.model_dump()
+
+    def write(self, folder: Location) -> None:
         """Mark `folder` as whole, once its other files are."""
-        head = {"format_version": FORMAT_VERSION, "kind": self.kind}
-        write_json(folder / MANIFEST, head | self.model_dump() | last)
+        write_json(folder / MANIFEST, self.content())
 
 
 @dataclass(frozen=True)

@@ -4,14 +4,14 @@ import hashlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import Any, ClassVar, Self
 
 from pydantic import Field
 from safetensors import SafetensorError
 
 from seqrec.errors import SeqrecError
 from seqrec.storage.locations import Location, local_copy
-from seqrec.storage.manifests import Manifest
+from seqrec.storage.manifests import Manifest, json_bytes, write_json
 from seqrec.storage.staging import MANIFEST
 
 
@@ -27,8 +27,14 @@ class Sealed(Manifest):
     def seal(self, folder: Path) -> None:
         """Write the manifest of a folder whose other files are complete."""
         files = {file.name: _digest(file) for file in sorted(folder.iterdir())}
-        self.write(folder, files=files, checksum="")
-        self.write(folder, files=files, checksum=_digest(folder / MANIFEST))
+        self.amend(folder, files=files)
+
+    def amend(self, folder: Location, **changes: Any) -> str:
+        """Replace the folder's manifest by this one with some changes, and return the new checksum."""
+        content = self.content() | {"files": self.files} | changes | {"checksum": ""}
+        checksum = hashlib.sha256(json_bytes(content)).hexdigest()
+        write_json(folder / MANIFEST, content | {"checksum": checksum})
+        return checksum
 
     @classmethod
     @contextmanager

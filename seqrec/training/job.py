@@ -1,5 +1,6 @@
 """What every worker runs: fit, refit if asked, score the held-out parts once, and write the run."""
 
+import math
 import socket
 import time
 from collections.abc import Iterator
@@ -13,8 +14,9 @@ from seqrec import storage
 from seqrec.artifacts.run_folder import HELD_OUT_MODEL, METRICS, MODEL, SCORES, is_finished, mark_finished
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
-from seqrec.errors import ClusterError, SeqrecError
-from seqrec.evaluation.evaluator import evaluate_parts, served_scope
+from seqrec.errors import ClusterError, Diverged, SeqrecError
+from seqrec.evaluation.evaluator import evaluate, evaluate_parts, measure_of, served_scope
+from seqrec.evaluation.held_out import held_out
 from seqrec.evaluation.ranking import SCOPES
 from seqrec.evaluation.scores_file import writing_scores
 from seqrec.ranking.ranker import Ranker
@@ -25,6 +27,10 @@ from seqrec.training.loop import Fitted
 from seqrec.training.models import bundle_of, facts_of
 from seqrec.training.stages import fit_stages
 from seqrec.training.warm import WarmStart
+
+CHECKED_USERS = 5000
+FAR = 1.25
+"""A refit that is worse by this factor is damaged."""
 
 
 @contextmanager
@@ -69,21 +75,30 @@ class TrainingJob:
         started = time.perf_counter()
         stages, ranker = self._fit(runtime)
         refitted: list[Fitted] = []
-        served = ranker
+        served, fault = ranker, None
         if self.refit:
-            refitted, served = self._fit(runtime, [stage.position.best_epoch for stage in stages])
+            try:
+                refitted, served = self._fit(runtime, [stage.position.best_epoch for stage in stages])
+                fault = self._fault_of(served, ranker, runtime)
+            except Diverged as error:
+                fault = error.args[0]
+        if fault:
+            runtime.report(f"The refit failed ({fault}), so the model from before it is served")
+            served = ranker
         if runtime.rank != 0:
             evaluate_parts(ranker, self.dataset, runtime, keep=lambda part, outcomes: None)
             return
 
         with writing_scores(self.archive.folder / SCORES) as keep:
             results = evaluate_parts(ranker, self.dataset, runtime, keep=keep)
-            seen = SCOPES.get(served_scope(results["validation"]), "drop")
+            seen = self.config.train.seen
+            if seen == "auto":
+                seen = SCOPES.get(served_scope(results["validation"]), "drop")
             runtime.report(f"Lists will {seen} the items already in a history, unless --seen says otherwise")
             self.archive.lease.check()
             bundle = bundle_of(self.config, self.dataset, served, seen, new_items=True)
             bundle.save(self.archive.folder / MODEL)
-            if self.refit or len(bundle.item_ids) > len(ranker.counts):  # it is not the model of the metrics
+            if bundle.ranker.model is not ranker.model:
                 bundle_of(self.config, self.dataset, ranker, seen).save(self.archive.folder / HELD_OUT_MODEL)
         metrics = {
             "model": self.config.recipe,
@@ -92,7 +107,8 @@ class TrainingJob:
             "device": runtime.device.type,
             "resumed_from_step": sum(stage.resumed_from_step for stage in stages + refitted),
             "seconds": time.perf_counter() - started,
-            "refit": self.refit,
+            "refit": served is not ranker,
+            **({"refit_fault": fault} if fault else {}),
             "from": self.warm.record if self.warm else None,
             **results,
             **_history(stages[-1]),
@@ -107,6 +123,25 @@ class TrainingJob:
             self.config, self.dataset, facts, runtime, self.archive, refit_epochs, warm=self.warm
         )
         return stages, Ranker(stages[-1].model, facts.counts, facts.features)
+
+    def _fault_of(self, refitted: Ranker, before: Ranker, runtime: Runtime) -> str | None:
+        """A refit has trained on the test events, so only damage can leave it far behind on them."""
+        if not self.config.learns:
+            return None
+        dataset, measure = self.dataset, measure_of(before, self.dataset)
+        old, new = (
+            evaluate(ranker, held_out(dataset, "test", runtime, bundle, CHECKED_USERS), measure, runtime)
+            for ranker, bundle in [
+                (before, None),
+                (refitted, bundle_of(self.config, dataset, refitted, "drop")),
+            ]
+        )
+        if before.model.scale:
+            was, now = (scores.metrics["rolling"]["rmse"] for scores in (old, new))
+            return f"RMSE {now:.3g} against {was:.3g}" if now > FAR * was else None
+        was, now = (max(scope["ndcg@10"] for scope in scores.metrics.values()) for scores in (old, new))
+        noise = 3 * math.sqrt(was / max(old.counts["users"], 1))  # a user's score is between 0 and 1
+        return f"NDCG@10 {now:.3g} against {was:.3g}" if was > max(FAR * now, now + noise) else None
 
 
 def _history(stage: Fitted) -> dict[str, Any]:

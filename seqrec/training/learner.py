@@ -58,7 +58,7 @@ class Learner(nn.Module):
         self.stage, self.facts, self.seed, self.runtime = stage, facts, seed, runtime
         self.dtype = matmul_dtype(stage.train.precision, runtime.device)
         torch.manual_seed(seed)
-        model = stage.model.assemble(facts)
+        model = stage.model.fresh(facts)
         model.prime(training)
         if start is not None:
             shapes = {name: weight.shape for name, weight in model.state_dict().items()}

@@ -91,11 +91,13 @@ def fit(
             record = train_epoch(
                 learner, epoch_batches, position, total, lambda: journal.save_if_due(state, position)
             )
+            if validation:  # which also notices what the epoch's last step has broken
+                record["validation"] = validation.scores()
         except Diverged:  # raised on all workers alike
             if refit or not position.epochs:
                 raise
             runtime.report(
-                f"The loss stopped being finite in epoch {epoch}; keeping epoch {position.best_epoch}"
+                f"Training stopped being finite in epoch {epoch}; keeping epoch {position.best_epoch}"
             )
             position.current = None
             break
@@ -104,7 +106,6 @@ def fit(
         if validation is None:
             position.best_epoch = epoch
         else:
-            record["validation"] = validation.scores()
             position.best_epoch = validation.best_epoch(
                 [earlier["validation"] for earlier in position.epochs]
             )

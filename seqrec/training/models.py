@@ -13,6 +13,7 @@ from seqrec.data.item_text import text_vectors
 from seqrec.data.shards import read_columns, read_training
 from seqrec.ingest.id_types import as_integers
 from seqrec.models.base import Training
+from seqrec.models.counting.audience import audience
 from seqrec.models.counting.recent_popular import RecentPopular
 from seqrec.ranking.catalogue import Catalogue
 from seqrec.ranking.ranker import POPULARITY, Ranker, Seen
@@ -20,13 +21,15 @@ from seqrec.training.new_items import with_new_items
 
 
 def facts_of(config: Config, dataset: Dataset, held_out_too: bool = False) -> Facts:
-    facts = dataset.facts(config.task == "rating", held_out_too)
+    facts, training = dataset.facts(config.task == "rating", held_out_too), training_of(dataset, held_out_too)
+    facts = replace(facts, item_users=audience(training, len(facts.counts)))
     features = attribute_arrays(dataset, len(facts.counts)) if "attributes" in config.needs else {}
     if config.model.text is not None:
         features["text"] = text_vectors(dataset, config.model.text, len(facts.counts))
+    features[POPULARITY] = facts.audience.astype(np.float32)
     if "time" in dataset.manifest["columns"]:
         recent = RecentPopular(None, facts)
-        recent.prime(training_of(dataset, held_out_too))
+        recent.prime(training)
         features[POPULARITY] = recent.items.weight[:, 0].numpy()
     return replace(facts, features=features)
 

@@ -31,7 +31,7 @@ def fit_stages(
     training = training_of(dataset, held_out_too=refit_epochs is not None)
     if not config.learns:
         torch.manual_seed(config.seed)
-        model = config.model.assemble(facts)
+        model = config.model.fresh(facts)
         model.prime(training)
         return [Fitted(model.to(runtime.device), Position())]
     verb, prefix = ("Refitting", "refit") if refit_epochs else ("Training", "stage")

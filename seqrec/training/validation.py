@@ -10,6 +10,7 @@ from seqrec.data.dataset import Dataset
 from seqrec.data.facts import Facts
 from seqrec.evaluation.evaluator import evaluate, measure_of
 from seqrec.evaluation.held_out import held_out
+from seqrec.evaluation.ranking import SCOPES
 from seqrec.models.base import Model
 from seqrec.models.counting.popular import Popular
 from seqrec.ranking.ranker import Ranker
@@ -19,14 +20,22 @@ CLEAR_LEAD = 1.5
 """A ranker with less than this many times the score of the most popular items may have learned only those."""
 
 
+def watched_scopes(train: TrainConfig, dataset: Dataset) -> tuple[str, ...]:
+    """The better of them counts."""
+    if train.seen != "auto":
+        return tuple(scope for scope, seen in SCOPES.items() if seen == train.seen)
+    # Results under user-fraction are usually given without seen items, unless users repeat them.
+    both = train.watch == "served" or dataset.manifest["split"]["name"] == "user-fraction"
+    return tuple(SCOPES) if both else ("all",)
+
+
 class Validation:
     def __init__(
         self, model: Model, facts: Facts, dataset: Dataset, train: TrainConfig, runtime: Runtime
     ) -> None:
         self.ranker, self.runtime = Ranker(model, facts.counts, facts.features), runtime
-        # Results under user-fraction are usually given without seen items, unless users repeat them.
-        both = train.watch == "served" or dataset.manifest["split"]["name"] == "user-fraction"
-        self.measure = measure_of(self.ranker, dataset, scopes=("all", "unseen") if both else ("all",))
+        self.facts = facts
+        self.measure = measure_of(self.ranker, dataset, watched_scopes(train, dataset))
         self.users = list(held_out(dataset, "validation", runtime, limit=train.validation_users))
         self.metric = "rmse" if model.scale else "ndcg@20"
 
@@ -39,7 +48,7 @@ class Validation:
 
     @cached_property
     def _popular(self) -> float:
-        model = Popular(torch.tensor(self.ranker.counts)).to(self.runtime.device)
+        model = Popular(torch.tensor(self.facts.audience)).to(self.runtime.device)
         return self._scores(replace(self.ranker, model=model))[self.metric]
 
     def _scores(self, ranker: Ranker) -> dict[str, float]:

@@ -46,7 +46,7 @@ class WarmStart:
         old = Bundle.load(self.refit if refit else self.first, CPU)
         check_fit(old, config, facts)
         torch.manual_seed(config.seed)
-        model = config.model.assemble(facts)
+        model = config.model.fresh(facts)
         transfer = Transfer(old, config, dataset, facts)
         # Buffers are either drawn at random, and so part of what was learned, or filled from the events.
         transfer.into(model, [name for name, buffer in model.named_buffers() if buffer.any()])

@@ -88,6 +88,27 @@ def test_a_damaged_model_is_rejected_with_status_3(place, log, tmp_path):
     assert files(place) == before
 
 
+def test_the_choice_of_seen_lasts_through_rounds(place, log):
+    """Left to itself, validation would choose `drop` on this log."""
+    assert seqrec.load(place).bundle.description.seen == "drop"
+    for percent, given in [(85, {"seen": "keep"}), (100, {})]:
+        made = seqrec.retrain(log(percent), place, **OPTIONS, **given)
+        assert made.gate["candidate"] == pytest.approx(
+            seqrec.load(made.candidate).metrics["test"]["all"]["ndcg@10"]
+        )
+        assert {seqrec.load(run).bundle.description.seen for run in (place, made.candidate)} == {"keep"}
+
+
+def test_the_choice_of_seen_lasts_in_a_run(log, tmp_path):
+    def offers_seen_items():
+        lists = seqrec.load(tmp_path / "run").recommend(["Tent"], k=1000)
+        return "Tent" in lists["item_id"].to_pylist()
+
+    for seen, offered in [("keep", True), (None, True), ("drop", False), (None, False)]:
+        seqrec.run(log(55), tmp_path / "run", seen=seen, **OPTIONS)
+        assert offers_seen_items() == offered
+
+
 def test_the_rules_of_the_gate(place, monkeypatch):
     old, new = (seqrec.load(path) for path in sorted((place / "versions").iterdir()))
     config = load_config(new.path / "config.yaml", {})
@@ -95,12 +116,7 @@ def test_the_rules_of_the_gate(place, monkeypatch):
     verdict = gate.judge(old, new, config, "better")
     assert verdict["outcome"] == "rejected" and "its refit" in verdict["reason"]
 
-    keeping, dropping = (gate.judge(old, new, config, "better", seen)["gate"] for seen in ("keep", "drop"))
-    assert [keeping["candidate"], dropping["candidate"]] == pytest.approx(
-        [new.metrics["test"][scope]["ndcg@10"] for scope in ("all", "unseen")]
-    )
-
-    scores = gate._per_user(old.bundle, new.dataset, "ndcg@10")
+    scores = gate._per_user(old.bundle, new.dataset, "ndcg@10", new.bundle.description.seen)
     for change, rule, outcome in [
         (0.1, "better", "published"),
         (0.1, "significant", "kept"),

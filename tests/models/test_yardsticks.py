@@ -31,9 +31,11 @@ def test_transitions_equal_plain_counts(neighbours):
     lists, shares = random_lists(30, 12, 1, 8), np.zeros((12, 12))
     counts = np.arange(1, 13)
     for items in lists:
+        own = np.zeros_like(shares)
         for t, item in enumerate(items):
             for gap, later in enumerate(items[t + 1 : t + 3], 1):
-                shares[item, later] += 1 / gap
+                own[item, later] = max(own[item, later], 1 / gap)
+        shares += own
     shares /= shares.sum(1, keepdims=True) + 3
     for row in shares:
         row[np.lexsort((counts, row))[:-neighbours]] = 0
@@ -63,7 +65,7 @@ def test_recent_popularity_halves_with_age_and_serves_new_users(tmp_path):
     stranger = pa.table({"user": ["x"], "item": ["y"], "time": [1_700_000_000]})
     for lists in (run.recommend(["old"], seen="keep"), run.recommend(log=stranger, user="x")):
         assert lists["item_id"].to_pylist() == ["new", "old"]
-        assert np.exp(lists["score"].to_numpy()) == pytest.approx([4, 12 / 8])
+        assert np.exp(lists["score"].to_numpy()) == pytest.approx([4, 4 / 8])  # of the same four users
 
 
 def test_a_model_of_the_calendar_refuses_a_log_without_times(tmp_path):

@@ -66,7 +66,7 @@ def test_only_skewed_counts_give_a_start_from_popularity(kind):
 
     def slope(counts):
         torch.manual_seed(0)
-        model = config.assemble(Facts(counts)).eval()
+        model = config.fresh(Facts(counts)).eval()
         scores = model.score_sets(model.encode(Batch.whole(ragged([[299, 5, 70]]))), np.arange(300)[None])
         return np.polyfit(np.log(counts), scores[0].detach(), 1)[0]
 

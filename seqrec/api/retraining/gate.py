@@ -20,7 +20,6 @@ def judge(
     candidate: Run,
     config: Config,
     rule: Literal["better", "significant"],
-    seen: Seen | None = None,
 ) -> dict[str, Any]:
     """Score both on the test part of the candidate's dataset, which neither may have been trained on.
 
@@ -28,15 +27,18 @@ def judge(
     """
     dataset, held_out = candidate.dataset, candidate.held_out_bundle
     metric, sign = ("rmse", -1) if config.task == "rating" else ("ndcg@10", 1)
+    seen = candidate.bundle.description.seen
     # Without untouched items, the only new ones would be those that the held-out events give away.
     new_items = bool(dataset.manifest["untouched_items"])
-    as_served = bundle_of(config, dataset, held_out.ranker, held_out.description.seen, new_items)
+    as_served = bundle_of(config, dataset, held_out.ranker, seen, new_items)
     old, new = (_per_user(bundle, dataset, metric, seen) for bundle in (published.bundle, as_served))
     change = difference([new], [old])
     gain = sign * change.mean
     outcome = "published" if gain > 0 and (rule == "better" or change.clear()) else "kept"
     if gain < 0 and change.clear():
         outcome = "rejected"
+    elif seen != published.bundle.description.seen:  # the user has asked for other lists
+        outcome = "published"
     reason = (
         f"{metric} is {new.mean():.4f} against the published model's {old.mean():.4f} on the fresh events "
         f"of {len(old):,} users (difference {change.mean:+.4f}, 95% from {change.low:+.4f} to "
@@ -52,8 +54,8 @@ def judge(
     return {"outcome": outcome, "reason": reason, "gate": gate}
 
 
-def _per_user(bundle: Bundle, dataset: Dataset, metric: str, seen: Seen | None = None) -> np.ndarray:
-    """Each model is scored as it serves: with seen items or without, and from a user's latest history."""
+def _per_user(bundle: Bundle, dataset: Dataset, metric: str, seen: Seen) -> np.ndarray:
+    """As lists are served: with seen items or without, and from a user's latest history."""
     scopes = {way: scope for scope, way in SCOPES.items()}
-    scope = "rolling" if metric == "rmse" else scopes[seen or bundle.description.seen]
+    scope = "rolling" if metric == "rmse" else scopes[seen]
     return score(bundle, dataset, "test").per_user(scope, metric)

@@ -155,6 +155,8 @@ def _candidate(
             prepared.copy_into(copy)
     dataset, start = Dataset.open(place), None
     if parent:
+        if config.train.seen == "auto":  # the first round's choice stands, as the shop has come to rely on it
+            config = config.settled({"train.seen": parent.run.bundle.description.seen})
         parent.lend_text(adapted(config, dataset), dataset)
         if rules.warm and config.learns and _fits(parent, config, dataset):
             start, config = parent, parent.warmed(config, plan.settings)
@@ -162,7 +164,7 @@ def _candidate(
     candidate = train_run(config, dataset, lease, plan.where, plan.own.refit, parent=start)
     verdict = {"outcome": "published", "reason": "it is the first", "gate": None}
     if parent:
-        verdict = gate.judge(parent.run, candidate, config, rules.gate, plan.lists.seen)
+        verdict = gate.judge(parent.run, candidate, config, rules.gate)
         if verdict["outcome"] != "rejected" and not storage.is_vacant(old := parent.run.model_folder / INDEX):
             _index(candidate, old)
     plan.finish(candidate)  # whatever the verdict, as a roll-back may choose it

@@ -26,10 +26,10 @@ class LastItems(PairModel, Counting):
     """A trace of popularity orders the items that it has nothing for."""
 
     def __init__(self, recent: int, facts: Facts, backoff: float) -> None:
-        """Every item's score includes `backoff` times its count over the highest."""
+        """Every item's score includes `backoff` times its number of users over the highest."""
         super().__init__()
         self.recent, self.window = recent, RECENT_WINDOWS * recent
-        popularity = torch.tensor(backoff * facts.counts / facts.counts.max())
+        popularity = torch.tensor(backoff * facts.audience / facts.audience.max())
         self.items = Table(popularity.float()[:, None], trainable=False)
 
     @abstractmethod

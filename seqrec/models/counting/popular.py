@@ -33,7 +33,7 @@ class PopularConfig(ModelConfig):
     kind: Literal["popular"] = "popular"
 
     def build(self, facts: Facts) -> Model:
-        return Popular(torch.tensor(facts.counts))
+        return Popular(torch.tensor(facts.audience))
 
 
 class Popular(Counting):

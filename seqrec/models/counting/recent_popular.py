@@ -1,4 +1,4 @@
-"""A yardstick: every history gets the items with the most training events of late."""
+"""A yardstick: every history gets the items with the most users of late."""
 
 import math
 from typing import Literal
@@ -8,14 +8,17 @@ import torch
 from pydantic import Field
 
 from seqrec.data.facts import Facts
+from seqrec.data.histories import SECOND
 from seqrec.models.base import Model, Training
 from seqrec.models.config import ModelConfig
+from seqrec.models.counting.audience import later_ticks, once_each, ticks_of
 from seqrec.models.counting.popular import Popular
-from seqrec.models.factor.span import DAY, Span
 from seqrec.registry import Need
 
 USUAL_HALF_LIFE = 0.1
-"""As a share of the training events' mean age."""
+"""As a share of the events' mean age. That is counted in later events, so a wrong date moves no other."""
+DOUBTED = 0.01
+"""Ages in days are counted back from before this share of the latest events, whose dates may be wrong."""
 
 
 class RecentPopularConfig(ModelConfig):
@@ -34,24 +37,25 @@ class RecentPopularConfig(ModelConfig):
 
 
 class RecentPopular(Popular):
-    """An event's weight halves with each half-life of its age. A score is the log of an item's sum."""
+    """A user's weight halves with each half-life since they had the item. A score is the log of the sum."""
 
     def __init__(self, half_life_days: float | None, facts: Facts) -> None:
-        super().__init__(torch.tensor(facts.counts))
-        self.half_life_days, self.events = half_life_days, facts.counts.sum()
+        super().__init__(torch.tensor(facts.audience))
+        self.half_life_days, self.events = half_life_days, facts.audience.sum()
 
     def knows(self, users: np.ndarray) -> np.ndarray:
         """Its list is as good for a user without a history."""
         return np.ones(len(users), bool)
 
     def prime(self, training: Training) -> None:
-        span, scores = Span(), np.full(len(self.items), -np.inf)
-        span.measure(training)
-        if self.half_life_days is None:
-            ages = sum((span.last - part.times).sum(dtype=float) for part in training())
-            half_life = max(USUAL_HALF_LIFE * ages / self.events, 1)
-        else:
-            half_life = self.half_life_days * DAY
+        training, scores = once_each(training), np.full(len(self.items), -np.inf)
+        ticks = ticks_of(training, self.events)
+        usual = max(USUAL_HALF_LIFE * later_ticks(ticks, ticks).mean(), 1)
+        now = ticks[-1 - int(DOUBTED * len(ticks))]
         for part in training():
-            np.logaddexp.at(scores, part.items, (part.times - span.last) * (math.log(2) / half_life))
+            if self.half_life_days is None:
+                halvings = later_ticks(ticks, part.times) / usual
+            else:
+                halvings = np.maximum(now - part.times, 0) / (self.half_life_days * 86_400 * SECOND)
+            np.logaddexp.at(scores, part.items, -math.log(2) * halvings)
         self.items.weight.copy_(torch.from_numpy(scores)[:, None])

@@ -2,7 +2,8 @@
 
     s_j = Σ_a decay^a T(item of age a → j)
 
-T(i → j) is j's share of the events within `reach` after one of i, where the n-th counts 1/n.
+T(i → j) is j's share of the events within `reach` after one of i, where the n-th counts 1/n. Each user
+counts once for a pair, where its items were closest.
 """
 
 from typing import Literal
@@ -11,7 +12,7 @@ import numpy as np
 from pydantic import Field, PositiveInt
 
 from seqrec.data.facts import Facts
-from seqrec.data.histories import offsets_of, ranges
+from seqrec.data.histories import offsets_of, pair_keys, ranges
 from seqrec.models.base import Model, Training
 from seqrec.models.config import ModelConfig
 from seqrec.models.counting.last_items import Entries, LastItems
@@ -47,12 +48,15 @@ class Transitions(LastItems):
         config, shape = self.config, (len(self.items),) * 2
         counts = csr_array(shape)
         for histories in training():
-            positions, found = ranges(0, histories.lengths), csr_array(shape)
+            items, positions = histories.items, ranges(0, histories.lengths)
+            own, rows = np.unique(pair_keys(histories.owners, items), return_inverse=True)
+            found = csr_array((len(own), shape[1]))  # a row for each user and item
             for gap in range(1, config.reach + 1):
                 later = np.flatnonzero(positions >= gap)
-                pairs = histories.items[later - gap], histories.items[later]
-                found += csr_array((np.full(len(later), 1 / gap), pairs), shape)
-            counts += found
+                pairs = csr_array((np.ones(len(later)), (rows[later - gap], items[later])), found.shape)
+                found = found.maximum(pairs.sign() / gap)
+            found = found.tocoo()
+            counts += csr_array((found.data, (own[found.row].astype(np.int32), found.col)), shape)
         sizes = np.diff(counts.indptr)
         sources = np.repeat(np.arange(shape[0]), sizes)
         popularity = self.items.weight.numpy()[counts.indices, 0]

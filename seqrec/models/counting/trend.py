@@ -1,4 +1,4 @@
-"""How much more often than usual each item has occurred of late.
+"""How many more users than usual each item has had of late.
 
 Training teaches a model the items' average popularity. Adding the log of this ratio to its scores moves it to
 the end of the log. How far back "of late" reaches, and how few events are believed, is chosen by forecasting
@@ -7,18 +7,11 @@ the last training events from those before them.
 
 import itertools
 import math
-from collections.abc import Callable
-from typing import Literal
 
 import numpy as np
 
-from seqrec.data.histories import Histories, ranges
 from seqrec.models.base import Training
-
-Clock = Literal["time", "position"]
-"""An event's age is the number of later events: in the log, or of its user. A wrong date moves no other."""
-TICKS = 100_000
-"""The log's later events are counted in a sample of about this size."""
+from seqrec.models.counting.audience import Clock, ages_by, once_each
 
 HALF_LIVES = (0.01, 0.03, 0.1, 0.3)
 FORECAST = 0.1
@@ -28,8 +21,9 @@ DOUBTS = (1.0, 3.0, 10.0, 30.0)
 
 
 def log_trends(training: Training, counts: np.ndarray, clock: Clock) -> np.ndarray:
-    """Zeros if no trend forecasts better than none."""
-    ages_of = _ages(training, counts.sum(), clock)
+    """`counts` are each item's distinct users. Zeros if no trend forecasts better than none."""
+    training = once_each(training)
+    ages_of = ages_by(clock, training, counts.sum())
     mean_age = max(sum(ages_of(part).sum(dtype=float) for part in training()) / counts.sum(), 1)
     cut, items = math.ceil(FORECAST * mean_age), len(counts)
     latest = np.zeros(items)
@@ -62,10 +56,3 @@ def log_trends(training: Training, counts: np.ndarray, clock: Clock) -> np.ndarr
 
 def _ratios(recent: np.ndarray, counts: np.ndarray, doubt: float) -> np.ndarray:
     return (recent + doubt) / (counts * (recent.sum() / counts.sum()) + doubt)
-
-
-def _ages(training: Training, events: int, clock: Clock) -> Callable[[Histories], np.ndarray]:
-    if clock == "position":
-        return lambda part: np.repeat(part.lengths - 1, part.lengths) - ranges(0, part.lengths)
-    ticks = np.sort(np.concatenate([part.times[:: 1 + events // TICKS].copy() for part in training()]))
-    return lambda part: len(ticks) - np.searchsorted(ticks, part.times, "right")

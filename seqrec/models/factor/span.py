@@ -4,6 +4,7 @@ import numpy as np
 
 from seqrec.data.histories import SECOND
 from seqrec.models.base import Training
+from seqrec.models.counting.audience import ticks_of
 from seqrec.models.factor.biased_mf import FactorConfig
 from seqrec.models.layers.stored import Stored
 from seqrec.registry import Need
@@ -24,7 +25,14 @@ class Span(Stored):
         super().__init__(np.zeros(2, np.int64))
 
     def measure(self, training: Training) -> None:
-        if ends := [(part.times.min(), part.times.max()) for part in training() if len(part.items)]:
+        """Dates far from all others, such as 1970 or 2099, are taken for mistakes."""
+        if not (events := sum(len(part.items) for part in training())):
+            return
+        low, high = np.quantile(ticks_of(training, events), [0.01, 0.99])
+        plausible = (
+            part.times[abs(part.times - (low + high) / 2) <= 1.5 * (high - low)] for part in training()
+        )
+        if ends := [(times.min(), times.max()) for times in plausible if len(times)]:
             self.array = np.array([np.min(ends), np.max(ends)])
 
     @property

@@ -23,14 +23,19 @@ from seqrec.models.sequential.transformer import Block, BlocksConfig, Transforme
 class BidirectionalConfig(BlocksConfig):
     """With the causal Transformer's weights and no others, so it can pretrain that."""
 
+    starts_popular = True
+
     kind: Literal["bidirectional"] = "bidirectional"
     max_len: int = Field(50, ge=2)
 
     def build(self, facts: Facts) -> Model:
-        return Bidirectional(self, facts).started_from(facts.counts)
+        return Bidirectional(self, facts)
 
 
 class BERT4RecConfig(BidirectionalConfig):
+    starts_popular = False
+    """Its biases do."""
+
     kind: Literal["bert4rec"] = "bert4rec"  # type: ignore[assignment]
 
     def build(self, facts: Facts) -> Model:
@@ -70,7 +75,7 @@ class BERT4Rec(Bidirectional):
         super().__init__(config, facts)
         self.head = nn.Sequential(linear(config.dim, config.dim), nn.GELU(), nn.LayerNorm(config.dim))
         # Started at zero, popularity would be learned by the item vectors, and drown all else in them.
-        popularity = np.log(np.maximum(facts.counts, 1) / facts.counts.mean())
+        popularity = np.log(np.maximum(facts.audience, 1) / facts.audience.mean())
         self.biases = Table(torch.tensor(popularity).float()[:, None])
 
     def states(self, vectors: torch.Tensor, cells: Cells) -> torch.Tensor:

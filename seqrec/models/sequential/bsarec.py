@@ -23,6 +23,8 @@ Context = tuple[torch.Tensor, torch.Tensor]
 
 
 class BSARecConfig(BlocksConfig):
+    starts_popular = True
+
     kind: Literal["bsarec"] = "bsarec"
     filtered: float = Field(0.7, ge=0, le=1)
     """The filter's share."""
@@ -30,7 +32,7 @@ class BSARecConfig(BlocksConfig):
     """c: the lowest c // 2 + 1 frequencies are low."""
 
     def build(self, facts: Facts) -> Model:
-        return BSARec(self, facts).started_from(facts.counts)
+        return BSARec(self, facts)
 
 
 class BSARec(Transformer):

@@ -16,8 +16,9 @@ from torch.nn import functional as F
 
 from seqrec.data.facts import Facts
 from seqrec.models.base import Model, Table, Training, look_up
+from seqrec.models.counting.audience import Clock
 from seqrec.models.counting.popular import PRIOR_UNIT, log_popularity
-from seqrec.models.counting.trend import Clock, log_trends
+from seqrec.models.counting.trend import log_trends
 from seqrec.models.layers.attention import picked
 from seqrec.models.layers.grid import Cells
 from seqrec.models.sequential.transformer import Block, BlocksConfig, Transformer
@@ -28,7 +29,7 @@ class RelativeConfig(BlocksConfig):
     correction: NonNegativeFloat = 0.5
     """The scale of what is added to an item's vector where it is read."""
     popularity: NonNegativeFloat = 0.85
-    """The weight of the log of an item's training events in its score."""
+    """The weight of the log of an item's number of users in its score."""
     trend: NonNegativeFloat = 0.5
     """The weight of an item's trend in its score."""
     clock: Clock = "position"
@@ -43,7 +44,7 @@ class Relative(Transformer):
 
     def __init__(self, config: RelativeConfig, facts: Facts) -> None:
         super().__init__(config, facts, lambda: Block(config))
-        self.config, self.counts = config, facts.counts
+        self.config, self.audience = config, facts.audience
         self.corrections = Table(torch.zeros_like(self.items.weight))
         self.register_buffer("priors", torch.zeros(len(self.items), 2))
         # Flat, so that they are not decayed. The heads begin with a rising preference for the latest events.
@@ -52,8 +53,8 @@ class Relative(Transformer):
 
     def prime(self, training: Training) -> None:
         config = self.config
-        usual = config.popularity * log_popularity(self.counts)
-        now = usual + config.trend * log_trends(training, self.counts, config.clock)
+        usual = config.popularity * log_popularity(self.audience)
+        now = usual + config.trend * log_trends(training, self.audience, config.clock)
         self.priors.copy_(torch.from_numpy(np.stack([usual, now], 1) / PRIOR_UNIT))
 
     def embed(self, items: np.ndarray | slice) -> torch.Tensor:

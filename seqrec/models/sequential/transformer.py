@@ -4,9 +4,8 @@ Positions count from a history's first event, so one causal pass gives the state
 """
 
 from collections.abc import Callable
-from typing import Any, Literal, Self, cast
+from typing import Any, ClassVar, Literal, cast
 
-import numpy as np
 import torch
 from pydantic import Field, PositiveInt
 from torch import nn
@@ -38,14 +37,31 @@ class BlocksConfig(StackConfig):
 
     shape = (*ModelConfig.shape, "blocks", "heads", "inner", "max_len")
 
+    starts_popular: ClassVar[bool] = False
+    """Whether a fresh model begins with popularity in the last column of its states and items, if skewed.
+
+    Else the quickest way to learn it is one state for all histories, where post-norm blocks get stuck.
+    """
+
     inner: PositiveInt = 256
+
+    @torch.no_grad()
+    def fresh(self, facts: Facts) -> Model:
+        model = cast(Transformer, super().fresh(facts))
+        if self.starts_popular and skew(facts.audience) > SKEWED:
+            norm = cast(Block, model.blocks[-1]).output_norm
+            norm.weight[-1], norm.bias[-1] = 0, PRIOR_UNIT
+            model.items.weight[:, -1] = torch.from_numpy(log_popularity(facts.audience) / PRIOR_UNIT)
+        return model
 
 
 class TransformerConfig(BlocksConfig):
+    starts_popular = True
+
     kind: Literal["transformer"] = "transformer"
 
     def build(self, facts: Facts) -> Model:
-        return Transformer(self, facts, lambda: Block(self)).started_from(facts.counts)
+        return Transformer(self, facts, lambda: Block(self))
 
 
 class Transformer(Exportable):
@@ -64,18 +80,6 @@ class Transformer(Exportable):
         self.norm = nn.LayerNorm(config.dim) if normed else nn.Identity()
         self.dropout = Dropout(config.dropout)
         self.blocks = nn.ModuleList(block() for _ in range(config.blocks))
-
-    @torch.no_grad()
-    def started_from(self, counts: np.ndarray) -> Self:
-        """If these counts are skewed, the last column of the states and the items begins as their popularity.
-
-        Else the quickest way to learn it is one state for all histories, where post-norm blocks get stuck.
-        """
-        if skew(counts) > SKEWED:
-            norm = cast(Block, self.blocks[-1]).output_norm
-            norm.weight[-1], norm.bias[-1] = 0, PRIOR_UNIT
-            self.items.weight[:, -1] = torch.from_numpy(log_popularity(counts) / PRIOR_UNIT)
-        return self
 
     def encode(self, batch: Batch) -> torch.Tensor:
         grid = Grid.pack(batch)

@@ -1,3 +1,3 @@
-# The items with the most training events, for everyone.
+# The items with the most users, for everyone.
 model:
   kind: popular

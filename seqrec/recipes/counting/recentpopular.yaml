@@ -1,2 +1,2 @@
-# The items with the most training events of late, for everyone.
+# The items with the most users of late, for everyone.
 model: {kind: recentpopular}
