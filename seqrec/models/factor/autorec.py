@@ -15,8 +15,7 @@ from seqrec.data.facts import Facts
 from seqrec.data.histories import Histories
 from seqrec.devices import upload
 from seqrec.models.base import Model, Table, Training
-from seqrec.models.factor.biased_mf import FactorConfig
-from seqrec.models.factor.biases import start_biases
+from seqrec.models.factor.biased_mf import FactorConfig, start_biases
 from seqrec.models.factor.columns import ColumnModel
 from seqrec.models.layers.attention import normal
 from seqrec.models.layers.ratings import standardised

@@ -10,9 +10,13 @@ from torch import nn
 from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.data.windows import Windows
-from seqrec.models.base import Model, Table, with_one
+from seqrec.models.base import Model, Table, Training, with_one
 from seqrec.models.config import ModelConfig
+from seqrec.models.layers.ratings import ratings_in
 from seqrec.registry import Task
+
+BIAS_PASSES = 3
+USER_PENALTY, ITEM_PENALTY = 3, 2
 
 
 class Rows(NamedTuple):
@@ -76,3 +80,21 @@ class BiasedMF(Model):
     def touched(self, users: Rows, items: Rows, targets: Windows) -> dict[str, Rows]:
         """The rows of the config's `tables` that go with these targets, their users and their items."""
         return {}
+
+
+def start_biases(model: BiasedMF, training: Training) -> None:
+    """Alternating ridge regression on μ + b_u + b_j, which saves the epochs that gradients would take."""
+    assert model.scale is not None
+    users, items = np.zeros(len(model.users)), np.zeros(len(model.items))
+    for _ in range(BIAS_PASSES):
+        sums, counts = np.zeros((2, len(items)))
+        for part in training():
+            ratings = ratings_in(part)
+            rated = ~np.isnan(ratings)
+            owners, chosen, above = part.owners[rated], part.items[rated], ratings[rated] - model.scale.mean
+            left = np.bincount(owners, above - items[chosen], len(part))
+            users[part.users] = own = left / (np.bincount(owners, minlength=len(part)) + USER_PENALTY)
+            np.add.at(sums, chosen, above - own[owners])
+            np.add.at(counts, chosen, 1.0)
+        items = sums / (counts + ITEM_PENALTY)
+    model.users.weight.data[:, -1], model.items.weight.data[:, -1] = map(torch.from_numpy, (users, items))

@@ -58,12 +58,8 @@ class GLOMA(PairModel, BiasedMF):
         assert facts.scale is not None
         self.requires_grad_(False)
         self.rating_levels, self.mean = Levels(facts.scale), facts.scale.mean
-        self.sizes = [
-            config.dim + 1,
-            config.blocks * (config.dim + 1),
-            config.blocks,
-            len(self.rating_levels),
-        ]
+        width = config.dim + 1
+        self.sizes = [width, config.blocks * width, config.blocks, len(self.rating_levels)]
         self.local_users = Table(torch.zeros(facts.users, self.sizes[1]), sparse=True)
         self.local_items = Table(torch.zeros(len(facts.counts), self.sizes[1]), sparse=True)
         for side, count in {"user": facts.users, "item": len(facts.counts)}.items():

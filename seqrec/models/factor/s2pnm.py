@@ -101,9 +101,8 @@ class S2PNM(BiasedMF, Exportable):
     def _parts(self, batch: Batch) -> tuple[Sequence[torch.Tensor], Sequence[torch.Tensor]]:
         """The summaries, and (N, 1) whether each prefix has an event, cut alike."""
         rows = max(POSTERIOR_CELLS // self.config.atoms, 1)
-        return self._summaries(batch).split(rows), upload(
-            batch.lengths[:, None] > 0, self.device, bool
-        ).split(rows)
+        started = upload(batch.lengths[:, None] > 0, self.device, bool)
+        return self._summaries(batch).split(rows), started.split(rows)
 
     def _preference(self, summaries: torch.Tensor) -> torch.Tensor:
         weights, any_active = self._posterior(summaries)
@@ -112,9 +111,8 @@ class S2PNM(BiasedMF, Exportable):
     def _posterior(self, summaries: torch.Tensor) -> tuple[torch.Tensor, torch.Tensor]:
         """The softmax over the atoms whose c is not 0, and (N, 1) whether there is any: if not, p is 0."""
         on_h, on_g, on_difference, on_product = self.decoder.chunk(4, 1)
-        folded = torch.cat(
-            [on_h + on_difference, on_g - on_difference, on_product], 1
-        )  # h − g is linear in both
+        # h − g is linear in both
+        folded = torch.cat([on_h + on_difference, on_g - on_difference, on_product], 1)
         c = ACTIVATIONS[self.config.activation](F.linear(summaries, folded, self.decoder_bias))
         masked = c == 0
         return c.masked_fill(masked, torch.finfo(c.dtype).min).softmax(1), ~masked.all(1, keepdim=True)
@@ -141,9 +139,8 @@ def causal_attention(queries: torch.Tensor, values: torch.Tensor, lengths: np.nd
     Histories within a factor of two in length are padded to one batch; no real event looks at the padding.
     """
     size = values.shape[1]
-    queries, values = (
-        F.pad(part, (0, -size % 8)) for part in (queries, values)
-    )  # as CUDA's fused kernels need
+    # CUDA's fused kernels need a multiple of 8.
+    queries, values = (F.pad(part, (0, -size % 8)) for part in (queries, values))
     starts, classes = offsets_of(lengths)[:-1], np.frexp(lengths)[1]
     places, outputs, cells = np.empty(len(values), np.int64), [], 0
     for rows in (np.flatnonzero(classes == number) for number in np.unique(classes[lengths > 0])):

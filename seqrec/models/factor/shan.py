@@ -54,10 +54,8 @@ class SHAN(BiasedMF):
 
     def encode(self, batch: Batch) -> torch.Tensor:
         histories, user = batch.histories, super().encode(batch)
-        e, readers = (
-            self.items(histories.items)[:, :-1],
-            self.users(histories.users[histories.owners])[:, :-1],
-        )
+        e = self.items(histories.items)[:, :-1]
+        readers = self.users(histories.users[histories.owners])[:, :-1]
         weights = (readers * self.long(e).relu()).sum(1, keepdim=True).clamp(-LOGIT_BOUND, LOGIT_BOUND).exp()
         earlier = replace(batch, lengths=np.maximum(batch.lengths - self.recent, 0))
         sums = prefix_sums(torch.cat([weights * e, weights], 1), earlier)

@@ -14,8 +14,7 @@ from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.data.windows import Windows
 from seqrec.models.base import WHOLE_HISTORIES, Model, Table, Training
-from seqrec.models.factor.biased_mf import BiasedMF, FactorConfig, Rows
-from seqrec.models.factor.biases import start_biases
+from seqrec.models.factor.biased_mf import BiasedMF, FactorConfig, Rows, start_biases
 from seqrec.models.layers.running import prefix_bags
 
 

@@ -19,8 +19,7 @@ from seqrec.models.factor.columns import pieces
 from seqrec.models.factor.rrn import RRN, joined
 from seqrec.models.layers.ratings import ratings_in
 from seqrec.objectives.base import Objective, Step, Term
-from seqrec.objectives.rating.squared_error import squared_errors, target_ratings
-from seqrec.objectives.rating.tailored import TailoredConfig
+from seqrec.objectives.rating.squared_error import TailoredConfig, squared_errors, target_ratings
 
 
 class AlternatingConfig(TailoredConfig):

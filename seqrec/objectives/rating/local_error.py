@@ -9,8 +9,7 @@ from seqrec.models.base import Model
 from seqrec.models.factor.gloma import GLOMA
 from seqrec.objectives.base import Objective, Step, Term
 from seqrec.objectives.rating.penalty import Penalties, rows_of, squares
-from seqrec.objectives.rating.squared_error import squared_errors, target_ratings
-from seqrec.objectives.rating.tailored import TailoredConfig
+from seqrec.objectives.rating.squared_error import TailoredConfig, squared_errors, target_ratings
 
 # The weights of the authors' code.
 BOTH_LOCAL, ONE_LOCAL = 1.5, 0.5
@@ -47,19 +46,16 @@ class LocalError(Objective):
         both = user.inside * item.inside[:, 0]
         weight = both * upload(1 + COMMON_RATINGS * common[:, None], step.device, np.float32)
         loss = BOTH_LOCAL * weight * errors(user.local, item.local)
-        loss += (ONE_LOCAL * weight + USER_INSIDE_ONLY * (user.inside - both)) * errors(
-            user.local, item.whole
-        )
-        loss += (ONE_LOCAL * weight + ITEM_INSIDE_ONLY * (item.inside[:, 0] - both)) * errors(
-            user.whole, item.local
-        )
+        user_weight = ONE_LOCAL * weight + USER_INSIDE_ONLY * (user.inside - both)
+        loss += user_weight * errors(user.local, item.whole)
+        item_weight = ONE_LOCAL * weight + ITEM_INSIDE_ONLY * (item.inside[:, 0] - both)
+        loss += item_weight * errors(user.whole, item.local)
 
         (users, items), blocks = rows_of(step), both.shape[1]
         shares = np.repeat(users.shares / step.share.sizes, step.share.sizes * blocks)
         penalty = squares(user.local.flatten(0, 1), shares, config.user, config.user_bias)
-        penalty += squares(
-            item.local.flatten(0, 2), np.repeat(items.shares, blocks), config.item, config.item_bias
-        )
+        shares = np.repeat(items.shares, blocks)
+        penalty += squares(item.local.flatten(0, 2), shares, config.item, config.item_bias)
         return {
             "local_error": Term(loss.sum() / blocks, step.targets),
             "local_penalty": Term(penalty / blocks, step.targets),

@@ -9,8 +9,7 @@ from seqrec.models.base import Model
 from seqrec.models.factor.mrma import MRMA
 from seqrec.objectives.base import Objective, Step, Term
 from seqrec.objectives.rating.penalty import rows_of
-from seqrec.objectives.rating.squared_error import squared_errors, target_ratings
-from seqrec.objectives.rating.tailored import TailoredConfig
+from seqrec.objectives.rating.squared_error import TailoredConfig, squared_errors, target_ratings
 
 
 class MixtureErrorConfig(TailoredConfig):

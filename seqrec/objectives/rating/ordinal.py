@@ -12,7 +12,7 @@ from seqrec.models.factor.cfnade import CFNADE
 from seqrec.models.layers.ratings import ratings_in
 from seqrec.objectives.base import Objective, Step, Term
 from seqrec.objectives.rating.penalty import rows_of, squares
-from seqrec.objectives.rating.tailored import TailoredConfig
+from seqrec.objectives.rating.squared_error import TailoredConfig
 
 
 class OrdinalConfig(TailoredConfig):

@@ -69,9 +69,8 @@ def rows_of(step: Step) -> tuple[Rows, Rows]:
     """The user of each of this worker's windows, and the item of each of its targets."""
     share, items = step.share, step.next_items
     events = share.histories.offsets[share.owners + 1] - share.histories.offsets[share.owners]
-    return Rows(share.histories.users[share.owners], share.sizes / events), Rows(
-        items, 1 / step.counts[items]
-    )
+    users = Rows(share.histories.users[share.owners], share.sizes / events)
+    return users, Rows(items, 1 / step.counts[items])
 
 
 def squares(vectors: torch.Tensor, shares: np.ndarray, factor: float, bias: float) -> torch.Tensor:

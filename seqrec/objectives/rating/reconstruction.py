@@ -8,8 +8,7 @@ from seqrec.models.factor.autorec import AutoRec
 from seqrec.models.layers.ratings import ratings_in
 from seqrec.objectives.base import Objective, Step, Term
 from seqrec.objectives.rating.penalty import Penalties, squares
-from seqrec.objectives.rating.squared_error import squared_errors
-from seqrec.objectives.rating.tailored import TailoredConfig
+from seqrec.objectives.rating.squared_error import TailoredConfig, squared_errors
 
 
 class ReconstructionConfig(TailoredConfig, Penalties):
