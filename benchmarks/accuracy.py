@@ -15,7 +15,7 @@ from seqrec.evaluation.evaluator import evaluate_parts
 from seqrec.models.factor.biased_mf import BiasedMF
 from seqrec.models.factor.svdpp import SVDPP
 from seqrec.ranking.ranker import Ranker
-from seqrec.reproduction.candidates import merit
+from seqrec.reproduction.plan import merit
 from seqrec.runtime import Runtime
 
 Metrics = dict[str, Any]

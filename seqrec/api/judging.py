@@ -8,8 +8,7 @@ from seqrec.storage import Location, PathLike
 
 if TYPE_CHECKING:
     from seqrec.inference.run import Run
-    from seqrec.report.common import Common
-    from seqrec.report.comparison import Comparison
+    from seqrec.report.comparison import Common, Comparison
 
 logger = logging.getLogger("seqrec")
 
@@ -32,7 +31,7 @@ def compare(*runs: PathLike, dataset: PathLike | None = None, **options: Any) ->
 def _common(dataset: Dataset, runs: "list[Run]") -> "Common":
     from seqrec.api.parent import Parent
     from seqrec.artifacts.run_folder import MODEL
-    from seqrec.report.common import Common
+    from seqrec.report.comparison import Common
 
     return Common(dataset, runs, lambda run: Parent(run).first_unseen(MODEL, dataset))
 

@@ -1,27 +1,33 @@
-"""Systems against a baseline, on the same users. docs/comparing.md explains the test."""
+"""Systems against a baseline, on the same users. `evaluation.statistics` has the test."""
 
+import logging
 import re
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import Counter, defaultdict
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from seqrec.artifacts.run_folder import stored_config
+from seqrec.data.dataset import Dataset
 from seqrec.data.shards import Part
 from seqrec.errors import SeqrecError
 from seqrec.evaluation import evaluator, ranking, rating
 from seqrec.evaluation.options import CompareOptions
-from seqrec.evaluation.outcomes import RANKING_METRICS, RATING_METRICS
+from seqrec.evaluation.outcomes import RANKING_METRICS, RATING_METRICS, Outcomes
 from seqrec.evaluation.statistics import Estimate, difference, holm
 from seqrec.inference.run import Run
-from seqrec.report.common import Common
-from seqrec.report.scores import outcomes_of
-from seqrec.report.systems import System, systems_of
+from seqrec.report.scores import main_metric, outcomes_of
 
 Cell = tuple[str, str]
 """A scope and a metric."""
 PROTOCOL_WORDS = {"dataset_hash": "dataset", "query_time": "use of the target's time"}
+COUNTING = ("popular", "recentpopular", "repeat", "transitions")
+
+logger = logging.getLogger("seqrec")
 
 
 @dataclass(frozen=True)
@@ -51,6 +57,84 @@ class Comparison:
         )
 
 
+@dataclass(frozen=True)
+class System:
+    """Runs that differ only in their seed."""
+
+    name: str
+    runs: list[Run]
+
+    @cached_property
+    def steady(self) -> bool:
+        """Whether its model draws no random numbers, and so is the same for every seed."""
+        return stored_config(self.runs[0].path)["model"]["kind"] in COUNTING
+
+
+def systems_of(runs: Sequence[Run]) -> list[System]:
+    """In order of first mention. If all the runs are of one system, each stands for itself.
+
+    A seed that comes again starts another system: as a copy, it would make the noise look smaller.
+    """
+    groups, mentions = defaultdict[tuple[str, int], list[Run]](list), Counter[tuple[str, int]]()
+    for run in runs:
+        settings = stored_config(run.path)
+        seed, others = settings.pop("seed"), repr(settings)
+        groups[others, mentions[others, seed]].append(run)
+        mentions[others, seed] += 1
+    members = list(groups.values()) if len(groups) > 1 else [[run] for run in runs]
+    return list(map(System, _names([group[0] for group in members]), members))
+
+
+def _names(runs: list[Run]) -> list[str]:
+    """The recipes, if these tell the runs apart; or else the folders, without what they have in common."""
+    recipes = [run.metrics["model"] for run in runs]
+    if len(set(recipes)) == len(runs):
+        return recipes
+    paths = [str(run.path).split("/") for run in runs]
+    shared = 0
+    while len({path[shared] for path in paths}) == 1 and shared + 1 < min(map(len, paths)):
+        shared += 1
+    return ["/".join(path[shared:]) for path in paths]
+
+
+@dataclass(frozen=True)
+class Common:
+    """One dataset on which runs that were trained on different ones are compared."""
+
+    dataset: Dataset
+    runs: Sequence[Run]
+    first_unseen: Callable[[Run], np.ndarray | None]
+    """For each user, the position after the last held-out event that a run's served model has trained on."""
+
+    def outcomes_of(self, run: Run, part: Part) -> Outcomes:
+        """Without the users for whom any of the models has seen the answer."""
+        if run.was_trained_on(self.dataset):
+            outcomes = outcomes_of(run, part)
+        else:
+            evaluator.require_held_out(self.dataset, run.metrics["protocol"]["task"])
+            outcomes = evaluator.score(replace(run).bundle, self.dataset, part)  # a copy's is not kept
+        honest = outcomes.take(self._unseen_from[outcomes.columns["user"]] <= outcomes.columns["history"])
+        if not len(honest):
+            raise SeqrecError(
+                f"every user of {self.dataset.path} has {part} events, or later ones, that a model "
+                "was trained on; prepare a log that has newer events, or train the runs on this dataset"
+            )
+        if (left_out := len(outcomes.sizes) - len(honest.sizes)) and run is self.runs[0]:
+            logger.warning(
+                f"{left_out:,} of {len(outcomes.sizes):,} users are left out, "
+                f"as a model was trained on their {part} events or on later ones"
+            )
+        return honest
+
+    @cached_property
+    def _unseen_from(self) -> np.ndarray:
+        positions = np.zeros(self.dataset.manifest.users, np.int32)
+        for run in self.runs:
+            if not run.was_trained_on(self.dataset) and (own := self.first_unseen(run)) is not None:
+                positions = np.maximum(positions, own)
+        return positions
+
+
 def compare_runs(runs: Sequence[Run], common: Common | None, options: CompareOptions) -> Comparison:
     """On a `common` dataset, or else on the one that they share."""
     if len(runs) < 2:
@@ -70,10 +154,8 @@ def compare_runs(runs: Sequence[Run], common: Common | None, options: CompareOpt
             row |= {"baseline_seeds": len(systems[0].runs), "scope": cell[0], "metric": cell[1]}
             means = {"value": float(np.mean(scores[cell])), "baseline_value": float(np.mean(baseline[cell]))}
             rows.append(row | means)
-    for row, found in zip(
-        rows, judged(estimates, [row["metric"] for row in rows], options.alpha), strict=True
-    ):
-        row |= found
+    verdicts = judged(estimates, [row["metric"] for row in rows], options.alpha)
+    rows = [row | verdict for row, verdict in zip(rows, verdicts, strict=True)]
     notes = dict.fromkeys(filter(None, (_seeds_note(systems[0], system) for system in systems[1:])))
     return Comparison(rows, len(users), options, list(notes))
 
@@ -122,10 +204,6 @@ def _cells(baseline: Run, options: CompareOptions) -> list[Cell]:
             raise SeqrecError(f"these runs have no metric {metric!r}; choose {choice}")
     scopes = options.scopes or [evaluator.served_scope(baseline.metrics["validation"])]
     return [(scope, metric) for scope in scopes for metric in options.metrics or [main_metric(baseline)]]
-
-
-def main_metric(run: Run) -> str:
-    return "rmse" if run.metrics["protocol"]["task"] == "rating" else "ndcg@10"
 
 
 def _scores(

@@ -8,12 +8,11 @@ import jinja2
 
 from seqrec import storage
 from seqrec.artifacts.manifests import current
-from seqrec.artifacts.run_folder import CONFIG, SWEEP
+from seqrec.artifacts.run_folder import CONFIG, SWEEP, is_finished
 from seqrec.evaluation.evaluator import served_scope
 from seqrec.inference.run import Run
 from seqrec.inference.sweep import BEST, Sweep
 from seqrec.report import charts, effects, sections
-from seqrec.report.curves import curves_of
 from seqrec.report.scores import is_sweep, outcomes_of, run_in
 from seqrec.report.verdict import verdict_of
 from seqrec.storage import Location
@@ -48,7 +47,7 @@ def _content(run: Run) -> dict[str, Any]:
         "verdict": verdict_of(run, outcomes),
         "sweep": sweep and effects.effects_of(sweep.trials),
         "metric_rows": sections.metric_rows(run, outcomes),
-        "curves": curves_of(run.metrics),
+        "curves": list(sections.curves_of(run.metrics)),
         "slices": {name: sections.slice_rows(run, outcomes, name) for name in ("history", "popularity")},
         "coverage": sections.coverage_of(run),
         "atoms": sections.atoms_of(run),
@@ -59,7 +58,7 @@ def _content(run: Run) -> dict[str, Any]:
 
 def _sweep_of(run: Run) -> Sweep | None:
     folder = run.path.parent if run.path.name == BEST and is_sweep(run.path.parent) else run.path / SWEEP
-    return Sweep.open(folder) if is_sweep(folder) and (folder / storage.MANIFEST).exists() else None
+    return Sweep.open(folder) if is_sweep(folder) and is_finished(folder) else None
 
 
 @cache

@@ -1,19 +1,15 @@
 """What a finished run has recorded of itself."""
 
-from typing import Any
-
 from seqrec import storage
 from seqrec.artifacts.manifests import SweepManifest, current
-from seqrec.artifacts.run_folder import CONFIG, SCORES, SWEEP
+from seqrec.artifacts.run_folder import SCORES, SWEEP
 from seqrec.data.shards import Part
-from seqrec.errors import SeqrecError
 from seqrec.evaluation.evaluator import score
 from seqrec.evaluation.outcomes import Outcomes
 from seqrec.evaluation.scores_file import read_scores
 from seqrec.inference.run import Run
 from seqrec.inference.sweep import BEST, TABLE
 from seqrec.storage import Location
-from seqrec.yaml_text import parse_yaml
 
 
 def is_sweep(folder: Location) -> bool:
@@ -36,10 +32,5 @@ def outcomes_of(run: Run, part: Part = "test") -> Outcomes:
     return score(run.held_out_bundle, run.dataset, part)
 
 
-def config_of(run: Run) -> dict[str, Any]:
-    """Its config.yaml."""
-    path = run.path / CONFIG
-    settings = parse_yaml(path.read_bytes(), str(path))
-    if not isinstance(settings, dict) or "seed" not in settings:
-        raise SeqrecError(f"{path} is not a run's config; restore it")
-    return settings
+def main_metric(run: Run) -> str:
+    return "rmse" if run.metrics["protocol"]["task"] == "rating" else "ndcg@10"

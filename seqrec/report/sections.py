@@ -1,5 +1,6 @@
-"""The figures of a run's report, other than its verdict and its curves."""
+"""The figures of a run's report, other than its verdict and a sweep's effects."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,13 +17,18 @@ from seqrec.inference.atoms import atom_weights
 from seqrec.inference.run import Run
 from seqrec.ingest.description import describe
 from seqrec.models.factor.s2pnm import S2PNM
-from seqrec.report.comparison import main_metric
+from seqrec.report.charts import Chart
+from seqrec.report.scores import main_metric
 from seqrec.runtime import Runtime
 
 COVERAGE_USERS = 500
 ATOMS, ATOM_ITEMS = 12, 5
 ATOM_USERS, ATOM_EVENTS = 200, 20
 """Atoms are weighed over the last events of a few users."""
+TERMS = {
+    "entropy": ("Entropy", "Of the next-item distribution, in nats. It falls as the model grows sure."),
+    "omega": ("Confidence ω", "exp(−entropy/τ): the weight that UFRec gives to the items after the next."),
+}
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,31 @@ def slice_rows(run: Run, outcomes: Outcomes, column: str) -> list[Row]:
 def _row(run: Run, name: str, outcomes: Outcomes, metric: str) -> Row:
     estimates = [estimate([outcomes.per_user(scope, metric)]) for scope in run.metrics["test"]]
     return Row(name, len(outcomes.sizes), estimates)
+
+
+def curves_of(metrics: Mapping[str, Any]) -> Iterator[Chart]:
+    if epochs := metrics["epochs"]:
+        yield _validation(metrics, "Validation", f"Epoch {metrics['best_epoch']}, in the ring, was kept.")
+        yield _curve(metrics, "Training loss", [epoch["loss"] for epoch in epochs])
+        terms = epochs[-1]["terms"]
+        losses = [term for term in terms if term not in TERMS]
+        for term in [term for term in TERMS if term in terms] + (losses if len(losses) > 1 else []):
+            title, caption = TERMS.get(term, (f"Loss term: {term.replace('_', ' ')}", ""))
+            yield _curve(metrics, title, [epoch["terms"].get(term, 0) for epoch in epochs], caption)
+    if metrics["pretrain"]:
+        yield _validation(metrics["pretrain"], "First stage: validation")
+
+
+def _validation(stage: Mapping[str, Any], title: str, caption: str = "") -> Chart:
+    """Of the metric that early stopping watches."""
+    scores = [epoch["validation"] for epoch in stage["epochs"]]
+    name = "rmse" if "rmse" in scores[0] else "ndcg@20"
+    return _curve(stage, f"{title} {name.upper()}", [score[name] for score in scores], caption)
+
+
+def _curve(stage: Mapping[str, Any], title: str, values: list[float], caption: str = "") -> Chart:
+    points, best = list(enumerate(values, 1)), stage["best_epoch"]
+    return Chart(title, "epoch", points, caption, points[best - 1] if best else None)
 
 
 def coverage_of(run: Run) -> tuple[dict[str, Any], int]:

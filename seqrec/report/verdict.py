@@ -10,7 +10,8 @@ from seqrec.evaluation.outcomes import Outcomes
 from seqrec.evaluation.statistics import ALPHA, Estimate, difference, estimate
 from seqrec.inference.run import Run
 from seqrec.report import yardsticks
-from seqrec.report.comparison import judged, main_metric
+from seqrec.report.comparison import judged
+from seqrec.report.scores import main_metric
 
 PHRASES = {"better": "beats", "unclear": "is not clearly different from", "worse": "is worse than"}
 
@@ -33,7 +34,7 @@ class Verdict:
     users: int
     contests: list[Contest]
     """One for each yardstick."""
-    discovery: Contest | None
+    discovery: Contest | None = None
     """Where lists repeat a user's items: the contest with popularity on the other items alone."""
 
     @property
@@ -73,6 +74,4 @@ def verdict_of(run: Run, outcomes: Outcomes) -> Verdict:
         Contest(rival.name, ours, theirs, estimate(pair[0]), estimate(pair[1]), result)
         for (ours, rival, theirs), pair, result in zip(pairs, scores, results, strict=True)
     ]
-    return Verdict(
-        run.metrics["model"], metric, len(sample.sizes), contests[:2], next(iter(contests[2:]), None)
-    )
+    return Verdict(run.metrics["model"], metric, len(sample.sizes), contests[:2], *contests[2:])

@@ -13,8 +13,7 @@ from seqrec.evaluation.statistics import Estimate, difference, estimate, holm
 from seqrec.inference.run import Run
 from seqrec.report.scores import outcomes_of
 from seqrec.reproduction import published
-from seqrec.reproduction.candidates import DEFAULT
-from seqrec.reproduction.plan import Line, Panel
+from seqrec.reproduction.plan import DEFAULT, Line, Panel
 from seqrec.reproduction.published import Quoted
 from seqrec.reproduction.store import Slot
 from seqrec.reproduction.studies import Column

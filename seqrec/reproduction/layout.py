@@ -10,11 +10,11 @@ from rich import box
 from rich.table import Column, Table
 
 from seqrec import console
+from seqrec.artifacts.run_folder import stored_config
 from seqrec.evaluation.statistics import ALPHA
 from seqrec.reproduction import published
 from seqrec.reproduction.figures import Cell, Entry, Sheet
 from seqrec.reproduction.sources import Source
-from seqrec.version import __version__
 
 MARKS = {"above": "▲", "below": "▼", "within": "≈"}
 SCOPES = {"all": "all items ranked", "unseen": "seen items left out"}
@@ -58,12 +58,10 @@ def show(paper: str, sheets: Sequence[Sheet], changes: Mapping[str, Any]) -> Non
 
 def page(paper: str, sheets: Sequence[Sheet], absent: Sequence[Source], changes: Mapping[str, Any]) -> str:
     blocks = [_block(paper, sheet, changes) for sheet in sheets]
-    lines = [
-        f"# seqrec reproduce {paper}",
-        "",
-        f"Every finished run in this folder. seqrec {__version__}.",
-        "",
-    ]
+    runs = {slot.folder for sheet in sheets for entry in sheet.entries for slot in entry.runs}
+    versions = sorted({stored_config(run)["provenance"]["versions"]["seqrec"] for run in runs})
+    made = f" They were trained by seqrec {' and '.join(versions)}." if versions else ""
+    lines = [f"# seqrec reproduce {paper}", "", _escaped(f"Every finished run in this folder.{made}"), ""]
     if absent:
         lines += [f"Not run on: {', '.join(dict.fromkeys(f'{s.title} ({s.task})' for s in absent))}.", ""]
     lines += [f"- {_escaped(line)}" for line in _legend(blocks)]

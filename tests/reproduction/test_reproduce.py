@@ -55,7 +55,7 @@ def data(tmp_path_factory):
     """Synthetic logs in the formats of Yelp's sequences, the Netflix Prize and Amazon's ratings."""
     folder, rng = tmp_path_factory.mktemp("data"), np.random.default_rng(0)
     write(folder / "ufrec/yelp.txt", "".join(f"{u} {i}\n" for u, items in enumerate(LISTS) for i in items))
-    days = np.datetime64("2004-01-01") + np.arange(600)
+    days = np.datetime64("2004-01-01") + np.arange(600).astype("timedelta64[D]")
     for movie in range(1, 21):
         lines = (f"{u},{rng.integers(1, 6)},{rng.choice(days)}\n" for u in rng.choice(60, 25, replace=False))
         write(folder / f"netflix/training_set/mv_{movie:07}.txt", f"{movie}:\n{''.join(lines)}")
@@ -155,14 +155,17 @@ def test_calls_share_their_runs_and_add_up_on_the_page(ablated, data, tmp_path):
     assert all(text in result.page.read_text() for text in ("## Ablations", "LLM-ESR: needs text", "†"))
 
 
-def test_a_run_from_before_a_new_setting_is_kept(ablated, data, tmp_path):
+def test_a_run_of_an_earlier_seqrec_is_kept_and_the_page_says_so(ablated, data, tmp_path):
     out = shutil.copytree(ablated[0], tmp_path / "older")
     for run in made(out):
         config = yaml.safe_load((run / "config.yaml").read_text())
         del config["train"]["decay_epochs"]
+        config["provenance"]["versions"]["seqrec"] = "0.0.1"
         (run / "config.yaml").write_text(yaml.safe_dump(config))
         run.rename(f"{run}0")
     assert seqrec.reproduce("ufrec", data, out, **UFREC, plan=True).plan["finished"].to_pylist() == [8]
+    page = seqrec.reproduce("ufrec", data, out, **UFREC, train=False).page
+    assert "They were trained by seqrec 0.0.1." in page.read_text()
 
 
 def test_a_stopped_run_resumes_to_the_same_figures(ablated, data, tmp_path, monkeypatch):
