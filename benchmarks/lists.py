@@ -22,6 +22,7 @@ from seqrec.data.dataset import Dataset
 from seqrec.data.shards import read_training
 from seqrec.inference.indexing import DEFAULT_RECALL, QUERIES, build_index
 from seqrec.inference.run import Run
+from seqrec.ranking.filters import Allowed
 from seqrec.ranking.ranker import Ranker
 from seqrec.ranking.states import states_of
 from seqrec.ranking.top_k import Top
@@ -111,7 +112,7 @@ def measure_index(name: str, run: Run, dataset: Dataset) -> None:
     building = time.process_time() - started
     batch = Batch.whole(histories.take(slice(QUERIES, QUERIES + 512)))
     states = states_of(bundle.ranker.model, batch)
-    searches = [run.lister({"exact": exact}).search.top for exact in (True, False)]
+    searches = [run.lister({"exact": exact}, Allowed()).search.top for exact in (True, False)]
     columns = "Seen items", "Asked", "Recall@10", "Distinct items", "Exact, ms", "Index, ms", "Ratio"
     table.heading(f"The top 10 of a million items of {name}; indexing took {building:.0f} s", *columns)
     ways = {"One at a time": np.arange(60)[:, None], "At once": np.arange(len(batch))[None]}

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from seqrec import storage
 from seqrec.errors import SeqrecError, listed
-from seqrec.inference.typed import id_text
+from seqrec.inference.requests import id_text
 from seqrec.ingest.columns import plain_name, usual_role
 from seqrec.ingest.readers.delimited import Delimited, cells_of
 from seqrec.ingest.readers.files import PATH_TYPES, File, files_of

@@ -1,4 +1,4 @@
-"""Top-k lists as tables, in the log's own ids."""
+"""Top-k lists as tables, in the log's own ids: for histories, and of the items most like an item."""
 
 import copy
 from collections.abc import Iterable, Iterator
@@ -10,16 +10,18 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 import torch
+from torch.nn import functional as F
 
 from seqrec.artifacts.bundle import Bundle
 from seqrec.data.batch import Batch
-from seqrec.data.histories import SECOND, Histories
-from seqrec.errors import SeqrecError
+from seqrec.data.histories import SECOND, UNKNOWN, Histories
+from seqrec.errors import SeqrecError, listed
 from seqrec.inference.options import ListOptions
 from seqrec.ranking.catalogue import Catalogue
+from seqrec.ranking.filters import Allowed
 from seqrec.ranking.index import Index
 from seqrec.ranking.ranker import Lists
-from seqrec.ranking.search import Search
+from seqrec.ranking.search import Search, Shelf
 
 TABLE_ROWS, TABLE_LISTS = 1 << 19, 1 << 13
 
@@ -33,8 +35,8 @@ class Lister:
 
     bundle: Bundle
     options: ListOptions
-    allowed: np.ndarray | None = None
-    index: Index | None = None
+    allowed: Allowed
+    index: Index | None
 
     def __post_init__(self) -> None:
         if self.options.at and not self.bundle.ranker.model.reads_query_time:
@@ -42,7 +44,7 @@ class Lister:
 
     @cached_property
     def search(self) -> Search:
-        return Search(self.bundle.scorer, self.allowed, self.index)
+        return Search(self.bundle.scorer, self.allowed.marks, self.index)
 
     def on(self, device: torch.device) -> Self:
         """With the model on that device."""
@@ -64,7 +66,7 @@ class Lister:
 
     def pieces(self, groups: Iterable[Users]) -> Iterator[Users]:
         """The same users, few enough at a time for a table of bounded size."""
-        step = lists_at_once(self.bundle.catalogue, self.options.k)
+        step = _lists_at_once(self.bundle.catalogue, self.options.k)
         for user_ids, histories in groups:
             if len(histories) <= step:
                 yield user_ids, histories
@@ -73,7 +75,30 @@ class Lister:
                 yield user_ids.take(rows), histories.take(rows)
 
 
-def lists_at_once(catalogue: Catalogue, k: int) -> int:
+class Neighbours:
+    """By the cosine of vectors less their mean, which adds the same to every item's score."""
+
+    def __init__(self, bundle: Bundle) -> None:
+        vectors = bundle.item_vectors("similar items")
+        self.catalogue, self.shelf = bundle.catalogue, Shelf(F.normalize(vectors - vectors.mean(0)))
+
+    def tables(self, ids: list[str] | None, k: int, allowed: Allowed) -> Iterator[pa.Table]:
+        """`similar_to`, `rank`, `item_id`, `score` and any `title`, for these items or for all."""
+        catalogue, search = self.catalogue, Search(self.shelf, allowed.marks)
+        if ids == []:
+            raise SeqrecError("give one or more items to find similar ones for")
+        if unknown := [item for item in ids or () if item not in catalogue.index_of]:
+            raise SeqrecError(f"the model does not know {listed(unknown, 5)}; {catalogue.example}")
+        asked = np.array([catalogue.index_of[item] for item in ids]) if ids else np.arange(len(catalogue.ids))
+        step = _lists_at_once(catalogue, k)
+        for items in np.split(asked, range(step, len(asked), step)):
+            alone = Batch.whole(Histories(items, np.arange(len(items) + 1), np.full(len(items), UNKNOWN)))
+            ((scores, found),) = search.top(self.shelf.encode(alone), min(k, len(catalogue.ids)), [alone])
+            rows, columns = ranked_columns(catalogue, found.cpu().numpy(), scores.cpu().numpy())
+            yield pa.table({"similar_to": catalogue.ids.take(items[rows]), **columns})
+
+
+def _lists_at_once(catalogue: Catalogue, k: int) -> int:
     return min(max(TABLE_ROWS // min(k, len(catalogue.ids)), 1), TABLE_LISTS)
 
 

@@ -1,11 +1,36 @@
-"""What a caller asks of the server or an export. Times are in ISO 8601 or Unix time."""
+"""Ids, events and requests as a caller types them. Python, the export and the server all check them here."""
 
-from typing import Annotated, Literal, Self
+import math
+from collections.abc import Mapping, Set
+from numbers import Integral, Real
+from typing import Annotated, Any, Literal, Self
+from uuid import UUID
 
-from pydantic import BeforeValidator, Field, PositiveInt, model_validator
+import pyarrow as pa
+from pydantic import BeforeValidator, Field, PositiveInt, ValidationError, model_validator
 
+from seqrec.errors import SeqrecError
 from seqrec.inference.options import DEFAULT_K, Moment
-from seqrec.inference.typed import IdText, Typed, TypedEvents
+from seqrec.settings import Settings
+
+
+def id_text(value: object) -> str:
+    """Without the spaces round it, as in a log."""
+    if isinstance(value, bool) or not isinstance(value, str | Integral | UUID):
+        raise ValueError(f"{value!r:.80} is no id; give integers or text")
+    text = str(value).strip()
+    text.encode()  # half a character raises a ValueError here, and not deep in Arrow
+    return text
+
+
+def _in_order(values: object) -> object:
+    if isinstance(values, Set | Mapping) or hasattr(values, "columns"):
+        raise ValueError("give a list, or one column, oldest event first; a table of events is a `log`")
+    return values.to_pylist() if isinstance(values, pa.Array | pa.ChunkedArray) else values
+
+
+def _without_nan(rating: object) -> object:
+    return None if isinstance(rating, Real) and not isinstance(rating, int) and math.isnan(rating) else rating
 
 
 def _values(given: object) -> list[object]:
@@ -14,8 +39,42 @@ def _values(given: object) -> list[object]:
     return [str(value) if isinstance(value, bool | float) else value for value in several]
 
 
-Ids = Annotated[list[IdText], Field(fail_fast=True)]
+IdText = Annotated[str, BeforeValidator(id_text)]
+Rating = Annotated[float | None, BeforeValidator(_without_nan)]
+_FIRST_FAULT, _ORDERED = Field(fail_fast=True), BeforeValidator(_in_order)
+Ids = Annotated[list[IdText], _FIRST_FAULT]
 Where = dict[IdText, Annotated[Ids, BeforeValidator(_values)]]
+
+
+class Typed(Settings):
+    @classmethod
+    def parse(cls, values: Mapping[str, Any]) -> Self:
+        """The message names the first fault only, as what was given can be long."""
+        try:
+            return cls.model_validate(values)
+        except ValidationError as error:
+            problem = error.errors()[0]
+        field, cause = ".".join(map(str, problem["loc"]))[:80], problem["msg"].removeprefix("Value error, ")
+        if problem["type"] == "extra_forbidden":
+            raise SeqrecError(f"unknown field {field!r}; the fields are {', '.join(cls.model_fields)}")
+        raise SeqrecError(f"bad value for {field!r}: {cause}" if field else cause)
+
+
+class TypedEvents(Typed):
+    """One history, oldest event first."""
+
+    history: Annotated[list[IdText], _FIRST_FAULT, _ORDERED] | None = None
+    times: Annotated[list[Moment], _FIRST_FAULT, _ORDERED] | None = None
+    ratings: Annotated[list[Rating], _FIRST_FAULT, _ORDERED] | None = None
+
+    @model_validator(mode="after")
+    def _line_up(self) -> Self:
+        for name, values in (("times", self.times), ("ratings", self.ratings)):
+            if values is not None and len(values) != len(self.history or ()):
+                raise ValueError(f"{name} must have one value for each item of the history")
+        if self.times and self.times != sorted(self.times):
+            raise ValueError("times must not decrease; give the history oldest first")
+        return self
 
 
 class Request(Typed):

@@ -1,12 +1,12 @@
 """A finished run: its metrics, and recommendations from its model."""
 
+import logging
 import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Generic, Self, TypeVar, cast
 
-import numpy as np
 import pyarrow as pa
 
 from seqrec import storage
@@ -16,13 +16,13 @@ from seqrec.artifacts.run_folder import HELD_OUT_MODEL, MODEL
 from seqrec.data.dataset import Dataset
 from seqrec.data.shards import read_columns
 from seqrec.devices import default_device
-from seqrec.errors import SeqrecError
+from seqrec.errors import SeqrecError, listed
 from seqrec.inference import sources
 from seqrec.inference.atoms import atom_items, atom_weights
 from seqrec.inference.frames import as_frame
 from seqrec.inference.ids import Id, Ids, as_texts, read_ids
 from seqrec.inference.indexing import build_index
-from seqrec.inference.lists import Lister, Users
+from seqrec.inference.lists import Lister, Neighbours, Users
 from seqrec.inference.options import (
     DEFAULT_K,
     INDEXING,
@@ -36,17 +36,17 @@ from seqrec.inference.options import (
 )
 from seqrec.inference.output import write_tables
 from seqrec.inference.predictions import predict_ratings
-from seqrec.inference.similar import Neighbours
-from seqrec.inference.titles import Titles
-from seqrec.inference.typed import TypedEvents
+from seqrec.inference.requests import TypedEvents
 from seqrec.options import keywords
-from seqrec.ranking.filters import allowed_items
+from seqrec.ranking.filters import Allowed, allowed_items
 from seqrec.ranking.index import FOLDER as INDEX
 from seqrec.ranking.index import Index
 from seqrec.ranking.ranker import Seen
 from seqrec.storage import Location
 
 Rows = TypeVar("Rows")
+
+logger = logging.getLogger("seqrec")
 
 
 @dataclass(frozen=True, repr=False)
@@ -113,8 +113,8 @@ class Run(storage.Stored, Generic[Rows]):
         return dataset
 
     @cached_property
-    def titles(self) -> Titles:
-        return Titles(self.bundle.item_ids, self.bundle.catalogue.titles)
+    def neighbours(self) -> Neighbours:
+        return Neighbours(self.bundle)
 
     @keywords(LISTS)
     def recommend(self, history: Iterable[Id] | None = None, **options: Any) -> Rows:
@@ -145,14 +145,13 @@ class Run(storage.Stored, Generic[Rows]):
 
     def work(self, options: Mapping[str, Any]) -> tuple[Lister, Iterator[Users]]:
         """What makes the lists, and the pieces of work to give it, here or on Ray."""
-        lister = self.lister(options)
+        lister = self.lister(options, _told(self.allowed(options)))
         return lister, lister.pieces(self._histories(Audience.among(options)))
 
-    def lister(self, options: Mapping[str, Any]) -> Lister:
+    def lister(self, options: Mapping[str, Any], allowed: Allowed) -> Lister:
         """The options, checked and resolved once for any number of histories."""
         chosen = ListOptions.among(options)
-        index = None if chosen.exact else self.index
-        return Lister(self.bundle, chosen, self._allowed(Offer.among(options)), index)
+        return Lister(self.bundle, chosen, allowed, None if chosen.exact else self.index)
 
     @keywords(SIMILAR)
     def similar(self, items: Id | Iterable[Id] | None = None, **options: Any) -> Rows:
@@ -164,18 +163,23 @@ class Run(storage.Stored, Generic[Rows]):
         """What `similar` gives, in Arrow tables of bounded size."""
         several = items if isinstance(items, Iterable) and not isinstance(items, str) else [items]
         ids = None if items is None else as_texts(several, "items")
-        return self._neighbours.tables(ids, ListOptions.among(options).k, self._allowed(Offer.among(options)))
+        known = [item for item in ids or () if item in self.bundle.catalogue.index_of]
+        if ids and 0 < len(known) < len(ids):
+            unknown, ids = sorted(set(ids) - set(known)), known
+            logger.warning(
+                f"{len(unknown):,} item(s) are unknown to the model, so have no list: {listed(unknown, 5)}"
+            )
+        return self.neighbours.tables(ids, ListOptions.among(options).k, _told(self.allowed(options)))
 
     def samples(
         self, users: int = 3, k: int = 5, seen: Seen | None = None
     ) -> list[tuple[str, list[str], list[str]]]:
         """A few users, each with their latest `k` items and their top `k`."""
-        ids = self.dataset.item_ids()
+        ids, labels = self.dataset.item_ids(), self.bundle.catalogue.labels
         samples = []
         for row in read_columns(self.dataset.shards[:1], ["user_id", "items"])[:users].to_pylist():
             (top,) = self.lists(user=row["user_id"], k=k, seen=seen)
-            latest = ids.take(row["items"][-k:])
-            samples.append((row["user_id"], self.titles.labels(latest), self.titles.labels(top["item_id"])))
+            samples.append((row["user_id"], labels(ids.take(row["items"][-k:])), labels(top["item_id"])))
         return samples
 
     def predict(self, pairs: Any, *, columns: Columns | None = None) -> Rows:
@@ -188,7 +192,7 @@ class Run(storage.Stored, Generic[Rows]):
 
     def atoms(self, k: int = DEFAULT_K) -> Rows:
         """S2PNM's dictionary: the `k` items that each atom favours most."""
-        return self._rows(self.titles.beside(atom_items(self.bundle, _length(k))))
+        return self._rows(self.bundle.catalogue.titled(atom_items(self.bundle, _length(k))))
 
     def atom_weights(
         self, history: Iterable[Id] | None = None, *, user: Id | None = None, k: int = DEFAULT_K
@@ -220,10 +224,6 @@ class Run(storage.Stored, Generic[Rows]):
             shutil.copytree(source, scratch)
         return self.open(folder, self.frames)
 
-    @cached_property
-    def _neighbours(self) -> Neighbours:
-        return Neighbours(self.bundle)
-
     def require_run(self, lacking: str) -> RunManifest:
         if isinstance(self.manifest, ModelManifest):
             raise SeqrecError(f"{self.path} holds a model alone, without {lacking}, or open the whole run")
@@ -236,15 +236,16 @@ class Run(storage.Stored, Generic[Rows]):
     def _rows(self, table: pa.Table, log: Any = None, columns: Columns | None = None) -> Rows:
         return cast(Rows, as_frame(table, self.bundle, log, columns) if self.frames else table)
 
-    def _allowed(self, offer: Offer) -> np.ndarray | None:
+    def allowed(self, options: Mapping[str, Any]) -> Allowed:
+        """The items that pass the filters among these options."""
+
         def items(option: str, *lists: Ids | None) -> list[str] | None:
             found = [self.ids(given, option) or [] for given in lists if given is not None]
             return list(dict.fromkeys(item for ids in found for item in ids)) if found else None
 
-        allow, deny = (
-            items("allow", offer.allow, *offer.allow_file),
-            items("deny", offer.deny, *offer.deny_file),
-        )
+        offer = Offer.among(options)
+        allow = items("allow", offer.allow, *offer.allow_file)
+        deny = items("deny", offer.deny, *offer.deny_file)
         return allowed_items(self.bundle.catalogue, allow, deny, offer.where, offer.where_not)
 
     def ids(self, given: Ids | None, option: str, role: str = "item") -> list[str] | None:
@@ -274,6 +275,12 @@ class Run(storage.Stored, Generic[Rows]):
         if log is not None:
             return sources.logged(self.bundle, log, asked.columns, wanted)
         return sources.stored(self.bundle, self.dataset, wanted)
+
+
+def _told(allowed: Allowed) -> Allowed:
+    for warning in allowed.warnings:
+        logger.warning(warning)
+    return allowed
 
 
 def _length(k: int) -> int:

@@ -15,7 +15,7 @@ from seqrec.data.shards import HISTORY_COLUMNS, read_columns
 from seqrec.errors import SeqrecError, listed
 from seqrec.inference.lists import Users
 from seqrec.inference.options import Columns
-from seqrec.inference.typed import TypedEvents
+from seqrec.inference.requests import TypedEvents
 from seqrec.ingest.columns import Reading
 from seqrec.ingest.options import LogOptions, PrepareOptions
 
@@ -29,7 +29,7 @@ logger = logging.getLogger("seqrec")
 def typed(bundle: Bundle, given: TypedEvents) -> Histories:
     ids, index_of = given.history or [], bundle.catalogue.index_of
     if unknown := [item for item in ids if item not in index_of]:
-        example = f"; its ids look like {bundle.item_ids[0].as_py()!r}" if unknown == ids else ""
+        example = f"; {bundle.catalogue.example}" if unknown == ids else ""
         logger.warning(f"The model was not trained on these items: {listed(unknown, 10)}{example}")
     items = np.array([index_of.get(item, UNKNOWN) for item in ids], np.int32)
     times = [round(time.timestamp() * SECOND) for time in given.times or ()]
@@ -80,9 +80,7 @@ def logged(bundle: Bundle, log: Any, columns: Columns | None, users: list[str] |
         )
         yield table["user_id"], histories
     if not known and users is None and events >= FOREIGN_EVENTS:
-        raise SeqrecError(
-            f"the model knows no item of this log; its ids look like {bundle.item_ids[0].as_py()!r}"
-        )
+        raise SeqrecError(f"the model knows no item of this log; {bundle.catalogue.example}")
     if known < events:
         logger.warning(f"The model was not trained on the items of {events - known:,} of {events:,} events")
     if strangers:

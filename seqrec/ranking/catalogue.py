@@ -42,6 +42,22 @@ class Catalogue:
         arrays = zip(DETAILS, (self.titles, self.attributes), strict=True)
         return {name: array.to_pylist() for name, array in arrays if array is not None}
 
+    @property
+    def example(self) -> str:
+        """For a message about an unknown id."""
+        return f"its ids look like {self.ids[0].as_py()!r}"
+
+    def titled(self, table: pa.Table) -> pa.Table:
+        """The table with the `title` of its `item_id` as a last column; unchanged if there are no titles."""
+        if self.titles is None:
+            return table
+        return table.append_column("title", self.titles.take(pc.index_in(table["item_id"], self.ids)))
+
+    def labels(self, ids: pa.ChunkedArray) -> list[str]:
+        """For people to read: each id, with its title if it has one."""
+        rows = self.titled(pa.table({"item_id": ids})).to_pylist()
+        return [": ".join(filter(None, row.values())) for row in rows]
+
     @cached_property
     def index_of(self) -> dict[str, int]:
         """For a few ids at a time, for which Arrow would hash the whole catalogue on each call."""
@@ -50,9 +66,9 @@ class Catalogue:
     @cached_property
     def tokens(self) -> tuple[dict[str, dict[str, list[int]]], np.ndarray, np.ndarray]:
         """The numbers of each attribute's values, in lower case; and the number and item of each use."""
-        assert self.attributes is not None
-        uses, fields = self.attributes.flatten().dictionary_encode(), dict[str, dict[str, list[int]]]()
+        attributes = pa.array([], DETAILS["attributes"]) if self.attributes is None else self.attributes
+        uses, fields = attributes.flatten().dictionary_encode(), dict[str, dict[str, list[int]]]()
         for number, token in enumerate(uses.dictionary.to_pylist()):
             name, _, value = token.casefold().partition("=")
             fields.setdefault(name, {}).setdefault(value, []).append(number)
-        return fields, uses.indices.to_numpy(), pc.list_parent_indices(self.attributes).to_numpy()
+        return fields, uses.indices.to_numpy(), pc.list_parent_indices(attributes).to_numpy()

@@ -114,7 +114,7 @@ def atoms_of(run: Run) -> list[Atom]:
     atoms = []
     for number in np.argsort(-weights, kind="stable")[: min(ATOMS, np.count_nonzero(weights))]:
         items = tops["item_id"].filter(tops["atom"].to_numpy() == number)
-        atoms.append(Atom(int(number), weights[number] / weights.sum(), run.titles.labels(items)))
+        atoms.append(Atom(int(number), weights[number] / weights.sum(), run.bundle.catalogue.labels(items)))
     return atoms
 
 

@@ -13,10 +13,11 @@ from seqrec.artifacts.manifests import current
 from seqrec.data.histories import Histories, offsets_of
 from seqrec.errors import Diverged, SeqrecError
 from seqrec.inference import sources
-from seqrec.inference.lists import ranked_columns
+from seqrec.inference.lists import Lister, ranked_columns
 from seqrec.inference.requests import Recommend, Similar
 from seqrec.inference.run import Run
 from seqrec.models.layers.ratings import ratings_in
+from seqrec.ranking.filters import Allowed
 from seqrec.server.replies import FAILED, Reply, Status
 from seqrec.storage import Location
 
@@ -32,7 +33,7 @@ class Served:
     def __init__(self, folder: Location) -> None:
         self.run: Run[pa.Table] = Run.open(folder)
         self.users = _users_of(self.run)
-        self._recommend([Recommend(history=self.run.bundle.item_ids[:3].to_pylist(), seen="keep")])
+        self.run.recommend(self.run.bundle.item_ids[:3].to_pylist(), seen="keep")
 
     def answer(self, requests: list[Recommend | Similar]) -> list[Reply]:
         groups = defaultdict(list)
@@ -46,8 +47,14 @@ class Served:
     def _together(self, requests: list[Any]) -> list[Reply]:
         """If they fail together they are tried alone, so that one request cannot spoil another."""
         try:
-            lists = (self._similar if isinstance(requests[0], Similar) else self._recommend)(requests)
-            return [Reply.of({"model": self.run.path.name, **found}) for found in lists]
+            options = requests[0].model_dump(exclude=OWN)
+            allowed = self.run.allowed(options)
+            if isinstance(requests[0], Similar):
+                lists = self._similar(requests, allowed)
+            else:
+                lists = self._recommend(requests, self.run.lister(options, allowed))
+            warnings = {"warnings": allowed.warnings} if allowed.warnings else {}
+            return [Reply.of({"model": self.run.path.name, **found, **warnings}) for found in lists]
         except Exception as error:
             if len(requests) > 1:
                 return [reply for request in requests for reply in self._together([request])]
@@ -55,22 +62,19 @@ class Served:
                 return [Reply.error(400, str(error))]
             return [FAILED._replace(cause=repr(error))]
 
-    def _recommend(self, requests: list[Recommend]) -> list[dict[str, Any]]:
-        lister = self.run.lister(requests[0].model_dump(exclude=OWN))
-        histories = _joined([self._history(request) for request in requests])
-        lists = lister.rank(histories)
+    def _recommend(self, requests: list[Recommend], lister: Lister) -> list[dict[str, Any]]:
+        lists = lister.rank(_joined([self._history(request) for request in requests]))
         rows, columns = ranked_columns(self.run.bundle.catalogue, lists.items, lists.scores)
-        found = _split(pa.table(columns), rows, len(requests))
-        return [
-            {"fallback": bool(flag), "items": items}
-            for flag, items in zip(lists.fallback, found, strict=True)
-        ]
+        found: list[dict[str, Any]] = [{"fallback": flag, "items": []} for flag in lists.fallback.tolist()]
+        for owner, row in zip(rows.tolist(), pa.table(columns).to_pylist(), strict=True):
+            found[owner]["items"].append(row)
+        return found
 
-    def _similar(self, requests: list[Similar]) -> list[dict[str, Any]]:
-        items = list({request.item: None for request in requests})
-        found: dict[str, list[Any]] = {item: [] for item in items}
-        for row in self.run.similar(items, **requests[0].model_dump(exclude=OWN)).to_pylist():
-            found[row.pop("similar_to")].append(row)
+    def _similar(self, requests: list[Similar], allowed: Allowed) -> list[dict[str, Any]]:
+        found: dict[str, list[Any]] = {request.item: [] for request in requests}
+        for table in self.run.neighbours.tables(list(found), requests[0].k, allowed):
+            for row in table.to_pylist():
+                found[row.pop("similar_to")].append(row)
         return [{"items": found[request.item]} for request in requests]
 
     def _history(self, request: Recommend) -> Histories:
@@ -97,13 +101,6 @@ def _users_of(run: Run[pa.Table]) -> dict[str, tuple[Histories, int]]:
         return {}
     groups = sources.stored(run.bundle, dataset, None)
     return {user: (histories, row) for ids, histories in groups for row, user in enumerate(ids.to_pylist())}
-
-
-def _split(table: pa.Table, owners: np.ndarray, count: int) -> list[list[dict[str, Any]]]:
-    lists: list[list[dict[str, Any]]] = [[] for _ in range(count)]
-    for owner, row in zip(owners.tolist(), table.to_pylist(), strict=True):
-        lists[owner].append(row)
-    return lists
 
 
 def _joined(parts: list[Histories]) -> Histories:

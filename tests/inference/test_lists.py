@@ -2,6 +2,7 @@
 
 import io
 import shutil
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -60,10 +61,6 @@ def test_a_filtered_list_is_the_head_of_the_whole_ranking_without_the_other_item
         if genres & set(ITEMS[item]["genres"]) and ITEMS[item]["brand"] not in brands
     }
     filters = {"allow": allow, "deny": deny, "where": {"genres": genres}, "where_not": {"Brand": brands}}
-    if not passing:
-        with pytest.raises(SeqrecError, match="passes these filters"):
-            run.recommend(**filters)
-        return
     for model in (run, pairwise):
         for user in ("u1", "stranger"):
             whole = model.recommend(user=user, k=40, seen=seen).to_pylist()
@@ -95,7 +92,7 @@ def test_ids_are_read_from_a_file(run, content, tmp_path):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ({"where_not": {"genres": "Comdy"}}, "such values as 'comedy'"),
+        ({"where_not": {"genre": "Comedy"}}, "no item has the attribute 'genre'"),
         ({"where": {"genre": "Comedy"}}, "there are 'brand', 'genres'"),
         ({"deny": [1.0]}, "1.0 is no id"),
         ({"deny": pd.Series(IDS) == "i1"}, "False is no id"),
@@ -103,7 +100,6 @@ def test_ids_are_read_from_a_file(run, content, tmp_path):
         ({"history": ["i1"], "times": [pd.NaT]}, "time is missing"),
         ({"columns": {"user": "visitor"}}, "give the log too"),
         ({"deny": "i1"}, "there is no file"),
-        ({"allow": []}, "passes these filters"),
         ({"denied": ["i1"]}, "no option 'denied'"),
         ({"user": ["u1"]}, "give several as users"),
         ({"history": ["i1", "i2"], "times": ["2024-02-01", "2024-01-01"]}, "oldest first"),
@@ -115,12 +111,36 @@ def test_a_mistaken_option_is_refused(run, options, message):
         run.recommend(**options)
 
 
-def test_a_deny_list_that_is_easily_misread_lets_no_item_pass(tmp_path):
-    log = pa.table({"user": ["a"] * 8, "item": ["Tent", "Movie", "007", "12"] * 2})
+@pytest.mark.parametrize(
+    ("fixed", "same", "warning"),
+    [
+        ({"where_not": {"genres": "Comdy"}}, {}, "genres='comdy'; there are such values as 'comedy'"),
+        ({"where_not": {"brand": ["gone", "b1"]}}, {"where_not": {"brand": "b1"}}, "brand='gone'"),
+        ({"where": {"brand": ["gone", "b1"]}}, {"where": {"brand": "b1"}}, "brand='gone'"),
+        ({"deny": ["gone", "i1"]}, {"deny": ["i1"]}, "1 of the 2 items of the deny list"),
+        ({"allow": ["gone", "i1"]}, {"allow": ["i1"]}, "1 of the 2 items of the allow list"),
+        ({"where": {"brand": "gone"}}, None, "lists are empty"),
+        ({"allow": ["gone"]}, None, "lists are empty"),
+        ({"allow": []}, None, "lists are empty"),
+        ({"deny": IDS}, None, "lists are empty"),
+    ],
+)
+def test_a_fixed_filter_outlasts_its_items_and_says_so(run, fixed, same, warning, caplog):
+    for lists in (partial(run.recommend, users=["u1", "u2", "stranger"]), run.similar):
+        expected = lists()[:0] if same is None else lists(**same)
+        assert warning not in caplog.text
+        assert lists(**fixed) == expected and warning in caplog.text
+        caplog.clear()
+
+
+def test_a_deny_list_that_is_easily_misread_lets_no_item_pass(tmp_path, caplog):
+    log = pa.table({"user": ["a"] * 10, "item": ["Tent", "Movie", "007", "12", "=x"] * 2})
     run = seqrec.run(log, tmp_path / "run", model="popular", refit=False)
-    for item in (7, "12.0"):
-        with pytest.raises(SeqrecError, match=f"has '{item}' where the model has"):
-            run.recommend(deny=[item])
+    for item, meant in {7: "007", "12.0": "12", "'=x": "=x"}.items():
+        offered = run.recommend([], deny=[item])["item_id"].to_pylist()
+        assert set(offered) == set(log["item"].to_pylist()) - {meant}
+        assert f"has {str(item)!r} where the model has {meant!r}" in caplog.text
+        assert run.recommend([], allow=[item, "Tent"])["item_id"].to_pylist() == ["Tent"]
     for text in ("Tent\nMovie\n", "Movie\nTent\n", "Recalled\nitem\nTent\nMovie\n"):
         (file := tmp_path / "deny.txt").write_text(text)
         assert set(run.ids(file, "deny")) == {"Tent", "Movie"}
@@ -178,7 +198,7 @@ def test_a_typed_history_with_ratings_equals_the_users(rated_run, rated_log):
     assert typed != unrated == rated_run.recommend(events["item"], ratings=np.full(16, np.nan))["score"]
 
 
-def test_similar_items_are_the_nearest_by_cosine(run, pairwise):
+def test_similar_items_are_the_nearest_by_cosine(run, pairwise, caplog):
     vectors = run.bundle.ranker.model.items.weight.detach().numpy()
     vectors = vectors - vectors.mean(0)
     vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)
@@ -189,6 +209,7 @@ def test_similar_items_are_the_nearest_by_cosine(run, pairwise):
         assert found[3 * number :][:3]["item_id"].to_pylist() == nearest[:3]
     with pytest.raises(SeqrecError, match="does not know 'new'"):
         run.similar("new")
+    assert run.similar(["gone", "i1"]) == run.similar("i1") and "no list: 'gone'" in caplog.text
     with pytest.raises(SeqrecError, match="no item vectors"):
         pairwise.similar("i1")
 

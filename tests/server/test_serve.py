@@ -124,6 +124,15 @@ def test_the_lists_are_those_of_the_run(run, port):
     assert similar["items"][0]["title"].startswith("The i")
 
 
+@pytest.mark.parametrize(("path", "request_"), [("/recommend", {"user": "u7"}), ("/similar", {"item": "i3"})])
+def test_a_filter_on_a_value_that_has_gone_is_answered_with_a_warning(port, path, request_):
+    plain = call(port, path, request_ | {"where_not": {"brand": "b1"}})[1]
+    status, answer = call(port, path, request_ | {"where_not": {"brand": ["b1", "gone"]}})
+    assert "brand='gone'" in answer.pop("warnings")[0] and (status, answer) == (200, plain)
+    status, answer = call(port, path, request_ | {"where": {"brand": "gone"}})
+    assert (status, answer["items"]) == (200, []) and "lists are empty" in answer["warnings"][1]
+
+
 def test_a_batch_answers_each_request_as_if_alone(run):
     too_early = {"history": ["i1"], "times": ["2031-01-01"], "at": "2030-01-01"}
     requests = [Recommend.parse(request) for request in [*REQUESTS, too_early]]
