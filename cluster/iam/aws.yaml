@@ -21,6 +21,10 @@ Resources:
             Effect: Allow
             Action: ["s3:ListBucket"]
             Resource: {"Fn::Sub": "arn:aws:s3:::${Bucket}"}
+          - Sid: FindKilledUploads # Their parts are billed until they are aborted.
+            Effect: Allow
+            Action: ["s3:ListBucketMultipartUploads"]
+            Resource: {"Fn::Sub": "arn:aws:s3:::${Bucket}"}
           - Sid: Store
             Effect: Allow
             Action: ["s3:GetObject", "s3:PutObject", "s3:DeleteObject", "s3:AbortMultipartUpload"]

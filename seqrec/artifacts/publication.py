@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from seqrec import storage
-from seqrec.artifacts.run_folder import is_finished, names_in
+from seqrec.artifacts.run_folder import is_finished
 from seqrec.errors import SeqrecError
-from seqrec.storage import Location
+from seqrec.storage import Location, names_in
 from seqrec.storage.lease import leased
 from seqrec.storage.manifests import PUBLICATION
 

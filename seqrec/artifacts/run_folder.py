@@ -16,8 +16,9 @@ from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.errors import Diverged, SeqrecError
 from seqrec.settings import flat
-from seqrec.storage import Location
-from seqrec.storage.lease import Lease, LeaseLost, is_lease, leased
+from seqrec.storage import Location, names_in
+from seqrec.storage.lease import Lease, LeaseLost, leased
+from seqrec.storage.s3 import abort_uploads
 from seqrec.version import __version__
 from seqrec.yaml_text import parse_yaml
 
@@ -96,14 +97,12 @@ def _holds_other_files(out: Location, names: set[str]) -> bool:
     )
 
 
-def names_in(folder: Location) -> set[str]:
-    return {path.name for path in storage.listing(folder) if not (storage.is_partial(path) or is_lease(path))}
-
-
 def remove_partial(out: Location) -> None:
     """Delete what a killed process was in the middle of writing."""
     for path in filter(storage.is_partial, [*storage.listing(out), *storage.listing(out / CHECKPOINTS)]):
         storage.remove(path)
+    if isinstance(out, storage.S3Path):
+        abort_uploads(out)
 
 
 def _tidy(out: Location, before: set[str], error: BaseException) -> None:

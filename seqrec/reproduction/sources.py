@@ -1,6 +1,5 @@
 """The papers' data sets: where they are looked for, and how each is split."""
 
-import tempfile
 from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
@@ -19,6 +18,7 @@ from seqrec.data.shards import read_columns
 from seqrec.errors import SeqrecError
 from seqrec.ingest.options import PrepareOptions
 from seqrec.registry import Task
+from seqrec.scratch import scratch_folder
 from seqrec.storage import Location
 
 SUBFOLDERS = ("ufrec", "ratings")
@@ -65,9 +65,9 @@ class Source:
         """A dataset that is already prepared is split anew."""
         from seqrec.ingest.prepare import prepare
 
-        with tempfile.TemporaryDirectory(prefix="seqrec-") as scratch:
+        with scratch_folder() as scratch:
             if (log / storage.MANIFEST).is_file():
-                log, options = _as_log(Dataset.open(log), Path(scratch))
+                log, options = _as_log(Dataset.open(log), scratch)
             return prepare(log, out, PrepareOptions.parse({**options, **self.protocol}))
 
 

@@ -9,13 +9,13 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from seqrec import storage
-from seqrec.artifacts.run_folder import CONFIG, METRICS, names_in
+from seqrec.artifacts.run_folder import CONFIG, METRICS
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.errors import SeqrecError
 from seqrec.recipes import load_config
 from seqrec.reproduction.sources import Source
-from seqrec.storage import Location
+from seqrec.storage import Location, names_in
 from seqrec.storage.lease import leased
 from seqrec.training.adapting import adapted
 

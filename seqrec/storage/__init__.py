@@ -23,7 +23,7 @@ from seqrec.storage.manifests import (
     write_manifest,
 )
 from seqrec.storage.s3 import S3Path
-from seqrec.storage.staging import MANIFEST, is_partial, is_vacant, staged
+from seqrec.storage.staging import MANIFEST, is_partial, is_vacant, names_in, staged
 
 __all__ = [
     "MANIFEST",
@@ -40,6 +40,7 @@ __all__ = [
     "kind_of",
     "listing",
     "local_copy",
+    "names_in",
     "open_input",
     "overwrite",
     "read_json",

@@ -2,7 +2,6 @@
 
 import os
 import re
-import tempfile
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -12,6 +11,7 @@ import pyarrow as pa
 from pyarrow import fs
 
 from seqrec.errors import SeqrecError
+from seqrec.scratch import scratch_folder
 from seqrec.storage import s3
 from seqrec.storage.s3 import S3Path
 
@@ -98,8 +98,8 @@ def local_copy(path: Location) -> Iterator[Path]:
     if isinstance(path, Path):
         yield path
         return
-    with tempfile.TemporaryDirectory(prefix="seqrec-") as scratch:
-        copy = Path(scratch, path.name)
+    with scratch_folder() as scratch:
+        copy = scratch / path.name
         if path.is_file():
             copy_file(path, copy)
         for file, info in listing(path, recursive=True).items() if path.is_dir() else ():

@@ -1,5 +1,7 @@
 """Paths in S3. Credentials come from the standard AWS environment of each process, and stay there."""
 
+import time
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, lru_cache
 from pathlib import PurePosixPath
@@ -11,6 +13,8 @@ from seqrec.errors import ClusterError
 
 RETRIES = 12
 """Pauses double from 25 ms, so a request outlasts an outage of about a minute and a half."""
+PART_BYTES = 5 << 20
+"""No smaller file is uploaded in parts."""
 
 
 @dataclass(frozen=True, order=True)
@@ -90,6 +94,16 @@ def request(path: S3Path, action: str, **arguments: Any) -> Any:
         else:
             problem = f"S3 answered {code} to {error.operation_name}; check the credentials and their policy"
     raise ClusterError(f"cannot use {path}: {problem}")
+
+
+def abort_uploads(path: S3Path, older_than: float = 0) -> None:
+    """Free the parts of unfinished uploads to a file, or into a folder. They are unseen, but billed."""
+    prefix = path.key.partition("/")[2]
+    with suppress(ClusterError):  # the credentials need not allow it
+        for upload in request(path, "list_multipart_uploads", Prefix=prefix).get("Uploads", []):
+            young = older_than and time.time() - upload["Initiated"].timestamp() < older_than
+            if not young and f"{path.bucket}/{upload['Key']}/".startswith(f"{path.key}/"):
+                request(path, "abort_multipart_upload", Key=upload["Key"], UploadId=upload["UploadId"])
 
 
 @cache

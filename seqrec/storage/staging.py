@@ -1,18 +1,21 @@
 """Writing so that a reader, or a restart, finds the whole result or none."""
 
 import os
-import tempfile
-import uuid
+import platform
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 
+from seqrec.scratch import scratch_folder, sweep
 from seqrec.storage.lease import is_lease, leased
 from seqrec.storage.locations import PARTIAL, Location, copy_file, listing, overwrite, remove
-from seqrec.storage.s3 import S3Path
+from seqrec.storage.s3 import PART_BYTES, S3Path, abort_uploads
 
 MANIFEST = "manifest.json"
-_UPLOADING = f"{PARTIAL}upload"
+ABANDONED_SECONDS = 24 * 3600
+"""After so long, what another machine began to write is taken to have lost its writer."""
+_STAGING, _UPLOADING = f"{PARTIAL}seqrec-", f"{PARTIAL}upload"
 
 
 @contextmanager
@@ -22,25 +25,26 @@ def staged(target: Location) -> Iterator[Path]:
     A file replaces a file. A folder needs a vacant place.
     """
     if isinstance(target, S3Path):
-        with tempfile.TemporaryDirectory(prefix="seqrec-") as folder:
-            yield (scratch := Path(folder, target.name))
-            (_upload_folder if scratch.is_dir() else copy_file)(scratch, target)
+        with scratch_folder() as folder:
+            yield (scratch := folder / target.name)
+            (_upload_folder if scratch.is_dir() else _upload_file)(scratch, target)
         return
-    target.parent.mkdir(parents=True, exist_ok=True)
-    scratch = target.with_name(f"{PARTIAL}{uuid.uuid4().hex[:8]}-{target.name}")
-    try:
-        yield scratch
+    with _beside(target) as folder:
+        yield (scratch := folder / target.name)
         # Flushed first: otherwise a power cut, or a full network disk, can leave the name without the bytes.
-        for file in filter(Path.is_file, [scratch, *scratch.rglob("*")]):
+        for file in filter(Path.is_file, folder.rglob("*")):
             with file.open("rb") as written:
                 os.fsync(written)
         scratch.replace(target)
-    finally:
-        remove(scratch)
 
 
 def is_partial(path: Location) -> bool:
     return path.name.startswith(PARTIAL)
+
+
+def names_in(folder: Location) -> set[str]:
+    """Of what is whole."""
+    return {path.name for path in listing(folder) if not (is_partial(path) or is_lease(path))}
 
 
 def is_vacant(folder: Location) -> bool:
@@ -51,15 +55,34 @@ def is_vacant(folder: Location) -> bool:
     return not names or (_UPLOADING in names and MANIFEST not in names)
 
 
-def _upload_folder(source: Path, target: Location) -> None:
+def _beside(target: Path) -> AbstractContextManager[Path]:
+    """A folder on the target's disk. What killed writers left in the same place is removed first.
+
+    Some network disks keep each machine's locks to itself, so another machine's folder must also be old.
+    """
+    target.parent.mkdir(parents=True, exist_ok=True)
+    for other in target.parent.glob(f"{_STAGING}*"):
+        with suppress(FileNotFoundError):
+            if time.time() - other.stat().st_mtime > ABANDONED_SECONDS:
+                sweep(target.parent, other.name)
+    return scratch_folder(target.parent, f"{_STAGING}{platform.node()}@")
+
+
+def _upload_file(source: Path, target: S3Path) -> None:
+    if source.stat().st_size > PART_BYTES:
+        abort_uploads(target, older_than=ABANDONED_SECONDS)
+    copy_file(source, target)
+
+
+def _upload_folder(source: Path, target: S3Path) -> None:
     """S3 cannot rename, so a mark claims the files until the manifest, sent last, makes them whole."""
     with leased(target) as lease:
         if not is_vacant(target):
             raise FileExistsError(f"{target} is not empty")
         overwrite(target / _UPLOADING, b"")
-        for path in listing(target):
-            if not (is_lease(path) or is_partial(path)):
-                remove(path)
+        abort_uploads(target)
+        for name in names_in(target):
+            remove(target / name)
         for file in sorted(filter(Path.is_file, source.rglob("*")), key=lambda f: f == source / MANIFEST):
             if file.name == MANIFEST:
                 lease.check()

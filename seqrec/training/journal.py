@@ -7,10 +7,10 @@ import torch
 from torch import nn
 
 from seqrec import storage
-from seqrec.artifacts.run_folder import CHECKPOINTS, CURVES, names_in
+from seqrec.artifacts.run_folder import CHECKPOINTS, CURVES
 from seqrec.errors import SeqrecError
 from seqrec.runtime import Runtime
-from seqrec.storage import Location
+from seqrec.storage import Location, names_in
 from seqrec.storage.lease import Lease
 from seqrec.storage.locations import copy_file
 from seqrec.training.checkpoint import Checkpoints, Position, random_state, set_random_state

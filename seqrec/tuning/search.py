@@ -8,13 +8,13 @@ from collections.abc import Hashable
 
 from seqrec import console, storage
 from seqrec.artifacts.manifests import SweepManifest
-from seqrec.artifacts.run_folder import CHECKPOINTS, check_same, names_in, remove_partial
+from seqrec.artifacts.run_folder import CHECKPOINTS, check_same, remove_partial
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.distributed.placement import Placement
 from seqrec.errors import SeqrecError
 from seqrec.inference.sweep import TABLE
-from seqrec.storage import Location
+from seqrec.storage import Location, names_in
 from seqrec.storage.lease import Lease
 from seqrec.training.journal import Archive
 from seqrec.training.needs import check_inputs

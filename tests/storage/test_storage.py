@@ -2,6 +2,9 @@
 
 import io
 import os
+import platform
+import subprocess
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -132,6 +135,57 @@ def test_a_half_uploaded_dataset_is_not_taken_for_whole_and_is_made_again(shop_l
     with pytest.raises(SeqrecError, match="not a finished dataset"):
         seqrec.train(f"{s3}/data", f"{s3}/run")
     assert seqrec.prepare(shop_log, f"{s3}/data", split="leave-one-out").hash == shop.hash
+
+
+def pending_uploads(s3_server, s3):
+    found = s3_server.client.list_multipart_uploads(Bucket=s3.removeprefix("s3://"))
+    return {upload["Key"] for upload in found.get("Uploads", [])}
+
+
+def test_the_parts_of_killed_uploads_are_freed_by_the_next_writer(shop_log, s3, s3_server, monkeypatch):
+    others = {"data-2/items.parquet", "run.csv", "lists.parquet.old"}
+    for key in {"data/items.parquet", "run/checkpoints/stage-1", "lists.parquet"} | others:
+        s3_server.client.create_multipart_upload(Bucket=s3.removeprefix("s3://"), Key=key)
+    seqrec.train(seqrec.prepare(shop_log, f"{s3}/data"), f"{s3}/run", model="popular", report=False)
+    for patience, left in ((10**10, {"lists.parquet"}), (1, set())):  # moto dates every upload 2010
+        monkeypatch.setattr(staging, "ABANDONED_SECONDS", patience)
+        with storage.staged(storage.resolve(f"{s3}/lists.parquet")) as scratch:
+            scratch.write_bytes(bytes(s3_module.PART_BYTES + 1))
+        assert pending_uploads(s3_server, s3) == others | left
+
+
+def half_write(target, machine):
+    """Leave what a `kill -9` in the middle of writing does."""
+    code = f"""
+import os, pathlib, platform
+from seqrec import storage
+platform.node = lambda: {machine!r}
+with storage.staged(pathlib.Path({str(target)!r})) as scratch:
+    scratch.write_text("half")
+    os.kill(os.getpid(), 9)
+"""
+    assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -9
+
+
+def test_what_a_killed_writer_left_is_removed_by_the_next_beside_it(tmp_path):
+    half_write(tmp_path / "monday.csv", platform.node())
+    half_write(tmp_path / "elsewhere.csv", "another machine")
+    with storage.staged(tmp_path / "slow.csv") as slow:
+        slow.write_text("whole")
+        storage.write_json(tmp_path / "a.json", 1)
+        assert {file.name for file in tmp_path.rglob("*.csv")} == {"elsewhere.csv", "slow.csv"}
+        for folder in tmp_path.glob(".partial-*"):
+            os.utime(folder, (0, 0))
+        storage.write_json(tmp_path / "a.json", 2)
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["a.json", "slow.csv"]
+    assert (tmp_path / "slow.csv").read_text() == "whole"
+
+
+def test_a_staged_folder_is_as_readable_as_any_other(tmp_path):
+    with storage.staged(tmp_path / "staged") as scratch:
+        scratch.mkdir()
+    (tmp_path / "plain").mkdir()
+    assert (tmp_path / "staged").stat().st_mode == (tmp_path / "plain").stat().st_mode
 
 
 def test_training_outlasts_an_outage(shop, s3, s3_server, tmp_path):
