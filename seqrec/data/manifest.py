@@ -45,6 +45,8 @@ class DatasetManifest(Manifest):
     text_ids: list[str] = Field(default_factory=list)
     """Of "user" and "item", those that a table held as text."""
     item_columns: list[str] = Field(default_factory=list)
+    attribute_names: list[str] = Field(default_factory=list, exclude_if=lambda names: not names)
+    """The columns of `--items` that were read as attributes, even if they were empty."""
     untouched_items: int = 0
     """Those that have text or a vector, but no event."""
     last_times: dict[str, int] = Field(default_factory=dict)

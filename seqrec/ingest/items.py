@@ -46,10 +46,11 @@ logger = logging.getLogger("seqrec")
 
 def describe_items(
     ids: pa.ChunkedArray, options: PrepareOptions, log_column: str, filtered: Iterable[str] = ()
-) -> pa.Table:
+) -> tuple[pa.Table, list[str]]:
     """`item_id` and the columns of `TYPES` that the items file fills, with a value or null for each of `ids`.
 
     The untouched items follow: those with text or a vector that are neither among `ids` nor `filtered`.
+    With them come the names of the attributes, also of any that no item has.
     """
     indices = {_id(item): index for index, item in enumerate(ids.to_pylist())}
     keys, roles = choose_item_columns(options, log_column)
@@ -93,7 +94,7 @@ def describe_items(
         cells = [[row.get(name) for row in rows] for name in names]
         if (column := pa.array(_combined(role, names, cells), TYPES[role]))[: len(ids)].null_count < len(ids):
             columns[role] = column
-    return pa.table(columns)
+    return pa.table(columns), list(map(_attribute_name, roles.get("attributes", [])))
 
 
 class _Untouched:
@@ -214,10 +215,14 @@ def _texts(value: Any) -> Iterator[str]:
         yield "" if text in ("NULL", "\\N", "NaN") else text
 
 
+def _attribute_name(column: str) -> str:
+    return re.sub(r":(token|float)(_seq)?$", "", column.lower())
+
+
 def _tokens(name: str, column: list[Any]) -> list[list[str]]:
     """`name=value` for each value in each cell. A whole column is taken to list its values in one way."""
     texts = [cell for cell in column if isinstance(cell, str)]
-    name = re.sub(r":(token|float)(_seq)?$", "", name.lower())
+    name = _attribute_name(name)
     separator = r"\|"
     if all(re.fullmatch(r"[\d\s,]*", text) for text in texts):
         separator = r"[\s,]+"

@@ -137,10 +137,10 @@ def _build(
         "events": item_events,
     }
     table = pa.table(items).take(order)
-    described, untouched = [], table[:0]
+    described, untouched, attributes = [], table[:0], list[str]()
     if options.items is not None:
         filtered = [*loaded.item_ids.filter(item_events == 0).to_pylist(), *options.drop_items]
-        rows = describe_items(table["item_id"], options, source.columns["item"], filtered)
+        rows, attributes = describe_items(table["item_id"], options, source.columns["item"], filtered)
         described, untouched = rows.column_names[1:], rows[len(table) :]
         for name in described:
             table = table.append_column(name, rows[name][: len(table)])
@@ -153,6 +153,7 @@ def _build(
         "columns": source.columns,
         **source.remembered(),
         "item_columns": described,
+        "attribute_names": attributes,
         "untouched_items": len(untouched),
         "last_times": last_times,
         "dropped": loaded.dropped | dropped,

@@ -1,5 +1,6 @@
 """The items that a model can offer: their ids, and any titles and attributes."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, Self
@@ -21,26 +22,28 @@ class Catalogue:
     titles: pa.Array | None = None
     attributes: pa.Array | None = None
     """Lists of tokens such as `genres=Comedy`."""
+    attribute_names: Sequence[str] = ()
+    """A filter may name these even while no item has them."""
 
     @classmethod
     def of(cls, dataset: Dataset, rows: np.ndarray) -> Self:
         def column(name: str) -> pa.Array:
             return dataset.item_column(name, untouched=True).take(rows).combine_chunks()
 
-        return cls(
-            column("item_id"), *(column(name) if name in dataset.item_columns else None for name in DETAILS)
-        )
+        titles, attributes = (column(name) if name in dataset.item_columns else None for name in DETAILS)
+        return cls(column("item_id"), titles, attributes, dataset.manifest.attribute_names)
 
     @classmethod
     def from_lists(cls, ids: list[str], details: dict[str, list[Any]]) -> Self:
-        arrays = (
-            pa.array(details[name], kind) if name in details else None for name, kind in DETAILS.items()
+        titles, attributes = (
+            pa.array(details[n], kind) if n in details else None for n, kind in DETAILS.items()
         )
-        return cls(pa.array(ids, pa.string()), *arrays)
+        return cls(pa.array(ids, pa.string()), titles, attributes, details.get("attribute_names", ()))
 
     def details(self) -> dict[str, list[Any]]:
         arrays = zip(DETAILS, (self.titles, self.attributes), strict=True)
-        return {name: array.to_pylist() for name, array in arrays if array is not None}
+        lists = {name: array.to_pylist() for name, array in arrays if array is not None}
+        return lists | {"attribute_names": list(self.attribute_names)}
 
     @property
     def example(self) -> str:
@@ -67,7 +70,8 @@ class Catalogue:
     def tokens(self) -> tuple[dict[str, dict[str, list[int]]], np.ndarray, np.ndarray]:
         """The numbers of each attribute's values, in lower case; and the number and item of each use."""
         attributes = pa.array([], DETAILS["attributes"]) if self.attributes is None else self.attributes
-        uses, fields = attributes.flatten().dictionary_encode(), dict[str, dict[str, list[int]]]()
+        uses = attributes.flatten().dictionary_encode()
+        fields: dict[str, dict[str, list[int]]] = {name.casefold(): {} for name in self.attribute_names}
         for number, token in enumerate(uses.dictionary.to_pylist()):
             name, _, value = token.casefold().partition("=")
             fields.setdefault(name, {}).setdefault(value, []).append(number)

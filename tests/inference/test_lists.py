@@ -133,6 +133,16 @@ def test_a_fixed_filter_outlasts_its_items_and_says_so(run, fixed, same, warning
         caplog.clear()
 
 
+@pytest.mark.parametrize("attributes", ["Recalled", "Recalled,brand"])
+def test_an_attribute_stays_known_in_a_week_when_no_item_has_it(attributes, tmp_path):
+    (items := tmp_path / "items.csv").write_text("item,brand,Recalled\ni0,b0,\ni1,b1,\nunsold,b1,yes\n")
+    options = {"model": "popular", "items": items, "items_attributes": attributes, "report": False}
+    run = seqrec.run(as_log([[0, 1, 0, 1]]), tmp_path / "run", **options)
+    assert run.recommend([], where_not={"recalled": "yes"}) == run.recommend([])
+    with pytest.raises(SeqrecError, match=r"attribute 'recaled'; there are .*'recalled'"):
+        run.recommend([], where_not={"recaled": "yes"})
+
+
 def test_a_deny_list_that_is_easily_misread_lets_no_item_pass(tmp_path, caplog):
     log = pa.table({"user": ["a"] * 10, "item": ["Tent", "Movie", "007", "12", "=x"] * 2})
     run = seqrec.run(log, tmp_path / "run", model="popular", refit=False)
