@@ -12,6 +12,7 @@ import threading
 import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from pathlib import Path
 from typing import Any
 
 import ray
@@ -21,13 +22,14 @@ import psutil  # Ray bundles it, and makes it importable.
 
 from seqrec.distributed import inside_job, internals
 from seqrec.errors import SeqrecError
+from seqrec.scratch import scratch_folder
 
 # Names the private Ray's temporary folder in the driver and in all of Ray's processes; unset elsewhere.
 PRIVATE_FOLDER_VARIABLE = "SEQREC_PRIVATE_RAY_FOLDER"
 
 _CONNECT_SECONDS = 5
-# A socket's path holds 103 bytes on macOS, 107 on Linux. Our folder and Ray's names take up to 80.
-_LONGEST_TEMP_ROOT = 23
+# A socket's path holds 103 bytes on macOS, 107 on Linux. Our folder and Ray's names take up to 82.
+_LONGEST_TEMP_ROOT = 21
 _LOOPBACK = "lo0" if sys.platform == "darwin" else "lo"
 
 _PRIVATE_ENVIRONMENT = {
@@ -126,7 +128,7 @@ def _start_private_ray(stack: ExitStack, cpus: float) -> None:
     root = tempfile.gettempdir()
     if len(os.fsencode(root)) > _LONGEST_TEMP_ROOT:
         root = "/tmp"
-    folder = stack.enter_context(tempfile.TemporaryDirectory("", "seqrec-", root, ignore_cleanup_errors=True))
+    folder = str(stack.enter_context(scratch_folder(Path(root))))
 
     stack.callback(internals.reload_settings)
     # Given a token in the environment, Ray neither reads nor writes one in the user's home.

@@ -1,10 +1,8 @@
 """Running a job on a group of Ray Train workers, and on a new group when that one is lost."""
 
 import math
-import tempfile
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from typing import TypeVar
 
 import ray
 import torch
@@ -18,9 +16,9 @@ from seqrec.distributed.waiting import wait_for_room
 from seqrec.errors import SeqrecError
 from seqrec.progress import Event
 from seqrec.runtime import Runtime
+from seqrec.scratch import scratch_folder
 from seqrec.training.journal import Archive
 
-Result = TypeVar("Result")
 Listener = Callable[[Event], None]
 
 ATTEMPTS = 3
@@ -40,7 +38,7 @@ def worker_bundle(placement: Placement) -> dict[str, float]:
     return placement.bundle
 
 
-def launch(
+def launch[Result](
     job: Callable[[Runtime], Result], placement: Placement, listener: Listener, archive: Archive | None = None
 ) -> Result:
     """Run `job` on every worker, and return what the first one returns. It resumes from `archive`."""
@@ -93,7 +91,7 @@ def worker_device(bundle: dict[str, float], tell: Listener) -> torch.device:
     return torch.device("cpu")
 
 
-def _train(
+def _train[Result](
     job: Callable[[Runtime], Result], workers: int, missing: int, bundle: dict[str, float], send: Listener
 ) -> Result:
     from ray import train
@@ -111,7 +109,7 @@ def _train(
         return job(runtime)
 
     # Train insists on a folder of its own, but nothing of ours is kept there.
-    with tempfile.TemporaryDirectory(prefix="seqrec-train-") as scratch:
+    with scratch_folder() as scratch:
         trainer = TorchTrainer(
             work,
             # NCCL refuses two workers on one GPU.
@@ -121,7 +119,7 @@ def _train(
             ),
             # Train would wait for lost nodes for ever, and retry a user's mistake. `launch` does neither.
             run_config=train.RunConfig(
-                storage_path=scratch,
+                storage_path=str(scratch),
                 failure_config=train.FailureConfig(controller_failure_limit=0, max_preemption_failures=0),
             ),
         )

@@ -6,7 +6,6 @@ outlives the process is in seqrec's own files, so Tune's folder is temporary and
 
 import logging
 import math
-import tempfile
 import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import AbstractContextManager, nullcontext
@@ -27,6 +26,7 @@ from seqrec.distributed.waiting import Watch, live_nodes, wait_for_room
 from seqrec.errors import ClusterError, SeqrecError
 from seqrec.progress import Event
 from seqrec.runtime import Runtime
+from seqrec.scratch import scratch_folder
 from seqrec.training.loop import Pause
 from seqrec.training.trial import Outcome, TrialJob
 
@@ -82,12 +82,12 @@ def run_trials(plan: Round, on_change: Callable[[int, Outcome], None]) -> None:
     )
     watch = Watch(placement.min_workers, placement.bundle, placement.wait_seconds)
     with (
-        tempfile.TemporaryDirectory(prefix="seqrec-tune-") as scratch,
+        scratch_folder() as scratch,
         environment(**_TUNE_ENVIRONMENT),
         log_level("ray.tune", logging.ERROR),  # It would warn of each trial that it has no log for.
     ):
         running = tune.RunConfig(
-            storage_path=scratch,
+            storage_path=str(scratch),
             failure_config=tune.FailureConfig(max_failures=ATTEMPTS - 1),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
             callbacks=[_Reporter(on_change, watch)],
