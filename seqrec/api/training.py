@@ -138,7 +138,7 @@ def searched(
             search.abandon_if_empty()
         raise
     yield winner
-    search.finish(winner)
+    search.finish()
 
 
 def train_run(

@@ -38,6 +38,17 @@ class RunManifest(Manifest):
     dataset_hash: str
 
 
+class Lead(Record):
+    """Of a sweep's winner over the next best point, on validation."""
+
+    runner_up: int
+    """Its trial."""
+    metric: str
+    difference: float
+    p: float
+    within_noise: bool
+
+
 class SweepManifest(Manifest):
     kind = "sweep"
 
@@ -45,6 +56,9 @@ class SweepManifest(Manifest):
     best_trial: int
     best: dict[str, Any]
     """The winner's point of the grid."""
+    scope: str | None = None
+    """In which all trials were compared."""
+    lead: Lead | None = None
 
 
 class RoundRecord(Record):

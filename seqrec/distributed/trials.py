@@ -1,21 +1,19 @@
 """Running a sweep's trials on Ray Tune.
 
-A trial trains from its checkpoint up to a rung, reports, and goes on if the scheduler lets it. All that
+A trial trains from its checkpoint up to a rung, reports, and goes on unless it is stopped. All that
 outlives the process is in seqrec's own files, so Tune's folder is temporary and is never restored.
 """
 
 import logging
 import math
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
-from types import SimpleNamespace
+from dataclasses import dataclass, field
 from typing import Any
 
 import torch
 from ray import tune
-from ray.tune.schedulers import ASHAScheduler
 from ray.tune.search import ConcurrencyLimiter, Searcher
 
 from seqrec.distributed.capacity import room
@@ -30,8 +28,6 @@ from seqrec.scratch import scratch_folder
 from seqrec.training.loop import Pause
 from seqrec.training.trial import Outcome, TrialJob
 
-FIRST_RUNG, REDUCTION = 2, 4
-"""ASHA keeps about a quarter of the trials at epochs 2, 8, 32 and so on."""
 SPARE_TRIALS = 32
 """Trials that wait beyond those that fit now, so that an autoscaler sees the demand."""
 _TUNE_ENVIRONMENT = {
@@ -39,7 +35,6 @@ _TUNE_ENVIRONMENT = {
     "RAY_AIR_NEW_OUTPUT": "0",  # The newer reporter prints whatever the verbosity.
     "TUNE_DISABLE_AUTO_CALLBACK_LOGGERS": "1",
     "TUNE_GLOBAL_CHECKPOINT_S": "1000000",
-    "TUNE_DISABLE_STRICT_METRIC_CHECKING": "1",  # A failed trial has no score.
     "TUNE_DISABLE_SIGINT_HANDLER": "1",  # It would turn Ctrl-C into a normal return.
 }
 
@@ -50,37 +45,34 @@ logger = logging.getLogger("seqrec")
 
 
 @dataclass(frozen=True)
-class Halving:
-    spared: int | None
-    """A trial that runs to its end whatever its scores."""
-    earlier: Sequence[Outcome]
-    """The trials that ended before a restart, which still set the bar."""
-
-
-@dataclass(frozen=True)
 class Round:
     jobs: Jobs
     placement: Placement
-    halving: Halving | None
-    deadline: float
     concurrent: int | None
+    deadline: float = math.inf
+    rungs: tuple[int, ...] = ()
+    """The epochs at which a trial reports."""
 
 
-def run_trials(plan: Round, on_change: Callable[[int, Outcome], None]) -> None:
-    """Call inside `connect`. `on_change` hears of each trial's start, rungs and end."""
+def run_trials(
+    plan: Round,
+    on_change: Callable[[int, Outcome], None],
+    lasts: Callable[[int, Outcome], bool] = lambda number, outcome: True,
+) -> None:
+    """Call inside `connect`. `on_change` hears of each trial's start, rungs and end; `lasts` may stop it."""
     placement, nested = plan.placement, plan.placement.max_workers > 1
     wait_for_room(placement.min_workers, placement.bundle, placement.wait_seconds, logger.info)
     # A trial that only drives Ray Train takes no CPU from its workers, and sits where no node is preempted.
     resources = {"node:__internal_head__": 0.001} if nested else placement.bundle
-    trainable = tune.with_parameters(_Trial, work=(plan.jobs, placement, bool(plan.halving), plan.deadline))
+    trainable = tune.with_parameters(_Trial, plan=plan)
     order = _InOrder(list(plan.jobs), plan.deadline)
     search = tune.TuneConfig(
         search_alg=ConcurrencyLimiter(order, plan.concurrent or _at_once(placement)),
-        scheduler=_Halving(plan.halving) if plan.halving else None,
         num_samples=len(plan.jobs),
         reuse_actors=True,
     )
     watch = Watch(placement.min_workers, placement.bundle, placement.wait_seconds)
+    supervisor = _Supervisor(on_change, lasts, watch)
     with (
         scratch_folder() as scratch,
         environment(**_TUNE_ENVIRONMENT),
@@ -90,7 +82,8 @@ def run_trials(plan: Round, on_change: Callable[[int, Outcome], None]) -> None:
             storage_path=str(scratch),
             failure_config=tune.FailureConfig(max_failures=ATTEMPTS - 1),
             checkpoint_config=tune.CheckpointConfig(checkpoint_at_end=False),
-            callbacks=[_Reporter(on_change, watch)],
+            callbacks=[supervisor],
+            stop=supervisor,
             verbose=0,
         )
         placed = tune.with_resources(trainable, tune.PlacementGroupFactory([resources]))
@@ -106,47 +99,42 @@ def _at_once(placement: Placement) -> int:
 
 
 class _Trial(tune.Trainable):
-    def setup(self, config: dict[str, Any], work: tuple[Jobs, Placement, bool, float]) -> None:
-        self.jobs, self.placement, self.halving, self.deadline = work
+    def setup(self, config: dict[str, Any], plan: Round) -> None:
+        self.plan = plan
         self.warnings: list[Event] = []
-        if self.placement.max_workers == 1:
-            self.device = worker_device(self.placement.bundle, self.warnings.append)
+        if plan.placement.max_workers == 1:
+            self.device = worker_device(plan.placement.bundle, self.warnings.append)
         self.reset_config(config)
 
     def reset_config(self, config: dict[str, Any]) -> bool:
         torch.cuda.empty_cache()  # other trials may share the GPU
-        self.number, self.rung = config["number"], FIRST_RUNG if self.halving else math.inf
-        self.started = time.perf_counter()
-        self.late = time.time() > self.deadline and self.number != next(iter(self.jobs))
+        self.number, self.epochs, self.started = config["number"], 0, time.perf_counter()
+        self.late = time.time() > self.plan.deadline and self.number != next(iter(self.plan.jobs))
         return True
 
     def step(self) -> dict[str, Any]:
-        rung, self.rung = self.rung, self.rung * REDUCTION
+        rung = next((rung for rung in self.plan.rungs if rung > self.epochs), None)
+        pause = Pause(rung or math.inf, self.plan.deadline)
         try:
-            outcome = Outcome(status="skipped") if self.late else self._train(Pause(rung, self.deadline))
+            outcome = Outcome(status="skipped") if self.late else self._train(pause)
         except (ClusterError, OSError) as error:
             return {"done": True, "fatal": str(error)}
         # After any other error Tune replaces this process, whose CUDA state may be broken.
         except SeqrecError as error:
             outcome = Outcome(status="failed", error=str(error))
-        if outcome.status == "running" and time.time() > self.deadline:
+        if outcome.status == "running" and time.time() > self.plan.deadline:
             outcome.status = "out of time"
-        outcome.seconds = time.perf_counter() - self.started
-        scores = {"rung": rung, "merit": outcome.merit_at(rung)} if self.halving and outcome.merits else {}
-        return {
-            "done": outcome.status != "running",
-            "outcome": outcome.model_dump_json(),
-            "warnings": self.warnings,
-            **scores,
-        }
+        # One that ended between two rungs counts at the next. One that resumed beyond a rung has passed it.
+        if rung and outcome.scopes and outcome.epochs <= rung:
+            outcome.rungs = {rung: outcome.merits}
+        self.epochs, outcome.seconds = outcome.epochs, time.perf_counter() - self.started
+        return {"done": outcome.status != "running", "outcome": outcome, "warnings": self.warnings}
 
     def _train(self, pause: Pause) -> Outcome:
-        given = self.jobs[self.number]
+        given, placement = self.plan.jobs[self.number], self.plan.placement
         with nullcontext(given) if isinstance(given, TrialJob) else given() as job:
-            if self.placement.max_workers > 1:
-                return launch(
-                    lambda runtime: job(runtime, pause), self.placement, lambda event: None, job.archive
-                )
+            if placement.max_workers > 1:
+                return launch(lambda runtime: job(runtime, pause), placement, lambda event: None, job.archive)
             return job(Runtime(self.device), pause)
 
 
@@ -168,31 +156,24 @@ class _InOrder(Searcher):
         pass
 
 
-class _Halving(ASHAScheduler):
-    def __init__(self, halving: Halving) -> None:
-        super().__init__("rung", "merit", "max", 10**6, FIRST_RUNG, REDUCTION, stop_last_trials=False)
-        self.spared = halving.spared
-        for number, outcome in enumerate(halving.earlier):
-            trial, rung = SimpleNamespace(trial_id=f"earlier-{number}"), FIRST_RUNG
-            self.on_trial_add(None, trial)
-            # One that ended by itself between two rungs was counted at the next.
-            while rung <= len(outcome.merits) * (REDUCTION if outcome.status == "finished" else 1):
-                super().on_trial_result(None, trial, {"rung": rung, "merit": outcome.merit_at(rung)})
-                rung *= REDUCTION
-
-    def on_trial_result(self, tune_controller: Any, trial: Any, result: dict[str, Any]) -> str:
-        decision = super().on_trial_result(tune_controller, trial, result)
-        return self.CONTINUE if trial.config["number"] == self.spared else decision
-
-
-class _Reporter(tune.Callback):
-    def __init__(self, on_change: Callable[[int, Outcome], None], watch: Watch) -> None:
-        self.on_change, self.watch, self.watched = on_change, watch, time.monotonic()
-        self.fatal: Exception | None = None
-        self.warned: set[str] = set()
+@dataclass(eq=False)
+class _Supervisor(tune.Callback, tune.Stopper):
+    on_change: Callable[[int, Outcome], None]
+    lasts: Callable[[int, Outcome], bool]
+    watch: Watch
+    watched: float = field(default_factory=time.monotonic)
+    fatal: Exception | None = None
+    warned: set[str] = field(default_factory=set)
 
     def __getstate__(self) -> None:
-        """A Tuner pickles its callbacks, to be restored. This one never is, and holds the terminal."""
+        """A Tuner pickles this, to be restored. It never is, and this holds the terminal."""
+
+    def __call__(self, trial_id: str, result: dict[str, Any]) -> bool:
+        """Whether to stop the trial."""
+        return not result["done"] and not self.lasts(result["config"]["number"], result["outcome"])
+
+    def stop_all(self) -> bool:
+        return False
 
     def on_trial_start(self, trial: Any, **_: Any) -> None:
         self._tell(trial, Outcome(status="running"))
@@ -204,7 +185,7 @@ class _Reporter(tune.Callback):
         for warning in set(result["warnings"]) - self.warned:
             self.warned.add(warning)
             logger.warning(warning)
-        outcome = Outcome.model_validate_json(result["outcome"])
+        outcome = result["outcome"]
         if result["done"] and outcome.status == "running":
             outcome.status = "stopped"
         self._tell(trial, outcome)

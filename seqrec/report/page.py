@@ -46,6 +46,7 @@ def _content(run: Run) -> dict[str, Any]:
         "served": served_scope(run.metrics["validation"]),
         "verdict": verdict_of(run, outcomes),
         "sweep": sweep and effects.effects_of(sweep.trials),
+        "choice": sweep and sweep.manifest,
         "metric_rows": sections.metric_rows(run, outcomes),
         "curves": list(sections.curves_of(run.metrics)),
         "slices": {name: sections.slice_rows(run, outcomes, name) for name in ("history", "popularity")},

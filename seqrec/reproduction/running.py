@@ -1,7 +1,6 @@
 """Making runs, one after another in this process or several at once on Ray. A failure ends only its own."""
 
 import logging
-import math
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import partial
@@ -85,7 +84,7 @@ def _on_ray(slots: Sequence[Slot], placement: Placement, concurrent: int | None)
             jobs[number] = partial(_job, slot, placement, wait=True)
     if jobs:
         logger.info(f"Making {len(jobs)} run(s) on Ray")
-        run_trials(Round(jobs, placement, None, math.inf, concurrent), note)
+        run_trials(Round(jobs, placement, concurrent), note)
 
 
 @contextmanager

@@ -1,12 +1,17 @@
 """One trial of a sweep: training that sees the validation part, and never the test part."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import partial
 from typing import Literal
 
 from pydantic import BaseModel
 
+from seqrec.artifacts.run_folder import SCORES
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
+from seqrec.evaluation.evaluator import evaluate
+from seqrec.evaluation.scores_file import writing_scores
 from seqrec.runtime import Runtime
 from seqrec.training.job import guarded
 from seqrec.training.journal import Archive
@@ -16,22 +21,23 @@ from seqrec.training.stages import fit_stages
 from seqrec.training.validation import Validation
 
 Status = Literal["waiting", "running", "finished", "stopped", "out of time", "failed", "skipped"]
+RANKING_SCORES = ("hr@10", "ndcg@10", "ndcg@20")
 
 
 class Outcome(BaseModel):
     status: Status
     epochs: int = 0
     best_epoch: int = 0
-    validation: dict[str, float] = {}
-    """The scores of the best epoch."""
-    merits: list[float] = []
-    """`merit` of each epoch."""
+    scopes: dict[str, dict[str, float]] = {}
+    """The best epoch's scores on validation, in each scope that its lists could be served in."""
+    rungs: dict[int, dict[str, float]] = {}
+    """`merits` at each epoch at which ASHA judged it."""
     seconds: float = 0.0
     error: str | None = None
 
-    def merit_at(self, epoch: float) -> float:
-        """The best so far."""
-        return max(self.merits[: int(min(epoch, len(self.merits)))])
+    @property
+    def merits(self) -> dict[str, float]:
+        return {scope: merit(scores) for scope, scores in self.scopes.items()}
 
 
 def metric_of(scores: dict[str, float]) -> str:
@@ -55,14 +61,22 @@ class TrialJob:
         with guarded(runtime, self.archive, self.dataset):
             facts = facts_of(self.config, self.dataset)
             fitted = fit_stages(self.config, self.dataset, facts, runtime, self.archive, pause=pause)[-1]
-            position, train = fitted.position, self.config.train
-            scores = [epoch["validation"] for epoch in position.epochs] or [
-                Validation(fitted.model, facts, self.dataset, train, runtime).scores()  # it has no epochs
-            ]
+            served = self.config.train.model_copy(update={"watch": "served"})
+            scopes = self._scored(Validation(fitted.model, facts, self.dataset, served, runtime), runtime)
         return Outcome(
             status="running" if fitted.paused else "finished",
-            epochs=len(position.epochs),
-            best_epoch=position.best_epoch,
-            validation=scores[position.best_epoch - 1],
-            merits=list(map(merit, scores)),
+            epochs=len(fitted.position.epochs),
+            best_epoch=fitted.position.best_epoch,
+            scopes=scopes,
         )
+
+    def _scored(self, validation: Validation, runtime: Runtime) -> dict[str, dict[str, float]]:
+        """Each user's outcomes are kept, to tell the winner's lead from noise."""
+        self.archive.lease.check()
+        path = self.archive.folder / SCORES
+        with writing_scores(path) if runtime.rank == 0 else nullcontext(lambda *_: None) as keep:
+            kept = partial(keep, "validation")
+            metrics = evaluate(validation.ranker, validation.users, validation.measure, runtime, kept).metrics
+        if "frozen" in metrics:
+            return {"frozen": {"rmse": metrics["frozen"]["rmse"], "rolling_rmse": metrics["rolling"]["rmse"]}}
+        return {scope: {name: found[name] for name in RANKING_SCORES} for scope, found in metrics.items()}

@@ -2,7 +2,7 @@
 
 import logging
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -10,7 +10,8 @@ from rich.live import Live
 from rich.table import Column, Table
 
 from seqrec import console
-from seqrec.training.trial import merit, metric_of
+from seqrec.artifacts.manifests import Lead
+from seqrec.training.trial import metric_of
 from seqrec.tuning.ledger import Ledger, Trial
 
 LEADERS = 10
@@ -25,21 +26,29 @@ def sweep_display(ledger: Ledger) -> Iterator[Callable[[Trial], None]]:
 
         def show(trial: Trial) -> None:
             if trial.outcome.status not in ("running", "skipped"):
-                announce(trial)
+                announce(ledger, trial)
             if console.messages.is_terminal:
-                live.update(leaders(ledger.trials), refresh=True)
+                live.update(leaders(ledger), refresh=True)
 
         yield show
 
 
-def announce(trial: Trial) -> None:
-    outcome = trial.outcome
+def announce(ledger: Ledger, trial: Trial) -> None:
+    outcome, scores = trial.outcome, ledger.scores(trial)
     line = f"trial {trial.number:3}  {settings_of(trial)}  {outcome.status}"
     if outcome.status == "failed":
         logger.warning(f"{line}: {outcome.error}")
     else:
-        metric = metric_of(outcome.validation)
-        logger.info(f"{line} at epoch {outcome.epochs}, validation {metric} {outcome.validation[metric]:.4f}")
+        score = f"{metric_of(scores)} {scores[metric_of(scores)]:.4f} ({ledger.scope})"
+        logger.info(f"{line} at epoch {outcome.epochs}, validation {score}")
+
+
+def announce_winner(winner: Trial, lead: Lead | None) -> None:
+    logger.info(f"Best on validation: trial {winner.number}, {settings_of(winner)}")
+    if lead:
+        verdict = "within the noise, so either may be the better" if lead.within_noise else "beyond the noise"
+        gap = f"{abs(lead.difference):.4f} in {lead.metric}"
+        logger.info(f"Its lead of {gap} over trial {lead.runner_up} is {verdict} (p = {lead.p:.2g})")
 
 
 def settings_of(trial: Trial) -> str:
@@ -48,19 +57,21 @@ def settings_of(trial: Trial) -> str:
     )
 
 
-def leaders(trials: Sequence[Trial]) -> Table:
-    counts = Counter(trial.outcome.status for trial in trials)
+def leaders(ledger: Ledger) -> Table:
+    counts = Counter(trial.outcome.status for trial in ledger.trials)
     caption = ", ".join(f"{count} {status}" for status, count in counts.items())
-    scored = sorted((t for t in trials if t.outcome.validation), key=lambda t: -merit(t.outcome.validation))
+    scope = ledger.scope
+    scored = sorted((t for t in ledger.trials if t.outcome.scopes), key=lambda t: -t.outcome.merits[scope])
     if not scored:
         return Table("trial", "status", caption=caption, min_width=len(caption))
-    keys, metric = list(scored[0].point.values), metric_of(scored[0].outcome.validation)
+    keys, metric = list(scored[0].point.values), metric_of(ledger.scores(scored[0]))
     names = ["trial", *(key.rpartition(".")[2] for key in keys), "seed", "status", "epochs", metric]
-    table = Table(*(Column(name, overflow="fold") for name in names), title="Validation", caption=caption)
+    columns = (Column(name, overflow="fold") for name in names)
+    table = Table(*columns, title=f"Validation ({scope})", caption=caption)
     for trial in scored[:LEADERS]:
         values, outcome = (trial.point.values[key] for key in keys), trial.outcome
         cells = trial.number, *values, trial.seed, outcome.status, outcome.epochs
-        table.add_row(*map(_text, cells), f"{outcome.validation[metric]:.4f}")
+        table.add_row(*map(_text, cells), f"{outcome.scopes[scope][metric]:.4f}")
     return table
 
 

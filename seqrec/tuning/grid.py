@@ -59,7 +59,7 @@ def load_grid(grid: Any, model: storage.PathLike, changes: Mapping[str, Any], se
     if listed and (seeds or "seed" in changes or any(other != listed[0] for other in listed)):
         raise SeqrecError("give the seeds once: in the grid, or with --seed and --seeds")
     keys = _keys(blocks)
-    for key, option in (("task", "--task"), ("train.watch", "--set")):
+    for key, option in (("task", "--task"), ("train.watch", "--set"), ("train.seen", "--set")):
         if key in keys:
             raise SeqrecError(
                 f"a grid cannot vary the {key}, as its trials could not be compared; use {option}"
@@ -83,7 +83,9 @@ def load_grid(grid: Any, model: storage.PathLike, changes: Mapping[str, Any], se
     )
     points = _arranged([_point(values, model, changes) for values in given], keys, base)
     valid = [point.config for point in points if point.config]
-    if len({config.train.watch for config in valid}) > 1:  # leaving out seen items would pass for skill
+    if len({config.train.seen for config in valid}) > 1:
+        raise SeqrecError("the grid's recipes differ in train.seen; give them one value with --set")
+    if len({config.train.watch for config in valid}) > 1:  # all must choose their best epoch alike
         return load_grid(grid, model, {**changes, "train.watch": "served"}, seeds)
     numbers = listed[0] if listed else range(valid[0].seed, valid[0].seed + (seeds or 1))
     checked = [Config.parse(valid[0].model_dump() | {"seed": seed}).seed for seed in numbers]

@@ -19,9 +19,9 @@ from seqrec.storage.lease import Lease
 from seqrec.training.journal import Archive
 from seqrec.training.needs import check_inputs
 from seqrec.training.trial import Outcome, TrialJob
-from seqrec.tuning.display import announce, leaders, settings_of, sweep_display
+from seqrec.tuning.display import announce, announce_winner, leaders, sweep_display
 from seqrec.tuning.grid import Grid
-from seqrec.tuning.ledger import DONE, TRIALS, Ledger, Trial
+from seqrec.tuning.ledger import DONE, RUNGS, TRIALS, Ledger, Trial
 from seqrec.tuning.options import SearchOptions
 
 PLAN, WINNER = "sweep.json", "winner.json"
@@ -44,23 +44,22 @@ class Search:
 
     def winner(self, placement: Placement) -> Trial:
         """Once it is chosen no trial runs again, since its test scores may be known."""
-        if (self.folder / WINNER).exists():
-            winner = self.ledger.trials[storage.read_json(self.folder / WINNER)["trial"]]
-        else:
-            winner = self._search(placement)
-        console.messages.print(leaders(self.ledger.trials))
-        logger.info(f"Best on validation: trial {winner.number}, {settings_of(winner)}")
+        if not (self.folder / WINNER).exists():
+            self._search(placement)
+        chosen = storage.read_json(self.folder / WINNER)
+        winner = self.ledger.trials[chosen.pop("trial")]
+        self.manifest = SweepManifest(
+            dataset_hash=self.dataset.hash, best_trial=winner.number, best=winner.point.values, **chosen
+        )
+        announce_winner(winner, self.manifest.lead)
         return winner
 
-    def finish(self, winner: Trial) -> None:
+    def finish(self) -> None:
         self.lease.check()
         self.ledger.drop_checkpoints(self.ledger.checkpointed)
-        manifest = SweepManifest(
-            dataset_hash=self.dataset.hash, best_trial=winner.number, best=winner.point.values
-        )
-        manifest.write(self.folder)
+        self.manifest.write(self.folder)
 
-    def _search(self, placement: Placement) -> Trial:
+    def _search(self, placement: Placement) -> None:
         trials = self.ledger.trials
         self._refuse_unfit_trials()
         if done := sum(trial.outcome.status in DONE for trial in trials):
@@ -76,8 +75,10 @@ class Search:
         if failed := sum(trial.outcome.status == "failed" for trial in trials):
             logger.warning(f"{failed} of {len(trials)} trials failed; trials.parquet has their errors")
         self.ledger.write_table(winner)
-        storage.write_json(self.folder / WINNER, {"trial": winner.number})
-        return winner
+        console.messages.print(leaders(self.ledger))
+        lead = self.ledger.lead()
+        chosen = {"trial": winner.number, "scope": self.ledger.scope, "lead": lead and lead.model_dump()}
+        storage.write_json(self.folder / WINNER, chosen)
 
     def _refuse_unfit_trials(self) -> None:
         """Those that cannot start count as failed, without troubling the cluster."""
@@ -94,7 +95,7 @@ class Search:
             for trial in siblings if problem else ():
                 trial.outcome = Outcome(status="failed", error=problem)
                 self.unfit.add(trial.number)
-                announce(trial)
+                announce(self.ledger, trial)
 
     def _problem_of(self, config: Config) -> str | None:
         try:
@@ -106,19 +107,19 @@ class Search:
     def _run(self, placement: Placement) -> None:
         """Under ASHA the first seed is judged, and the points that last then get their other seeds."""
         from seqrec.distributed.launch import connected
-        from seqrec.distributed.trials import Halving, Round, run_trials
+        from seqrec.distributed.trials import Round, run_trials
 
         ledger, tabled = self.ledger, time.monotonic()
         left = [t for t in ledger.trials if t.outcome.status not in DONE and t.number not in self.unfit]
         if not left:
             return
 
-        def run(trials: list[Trial], halving: Halving | None) -> None:
+        def run(trials: list[Trial], rungs: tuple[int, ...] = ()) -> None:
             archives = {t.number: Archive(t.folder, self.lease, placement.checkpoint_seconds) for t in trials}
             jobs = {t.number: TrialJob(t.config, self.dataset, archives[t.number]) for t in trials}
             if jobs:
                 run_trials(
-                    Round(jobs, placement, halving, self.deadline, self.options.concurrent_trials), note
+                    Round(jobs, placement, self.options.concurrent_trials, self.deadline, rungs), note, lasts
                 )
 
         def note(number: int, outcome: Outcome) -> None:
@@ -129,20 +130,21 @@ class Search:
                 ledger.write_table()
                 tabled = time.monotonic()
 
+        def lasts(number: int, outcome: Outcome) -> bool:
+            ledger.record(number, outcome, self.lease)
+            spared = ledger.trials[number].point.is_base
+            return spared or all(ledger.passes(number, rung) for rung in outcome.rungs)
+
         logger.info(f"Running {len(left)} trial(s) on Ray Tune")
         with connected(placement), sweep_display(ledger) as show:
             if self.options.search == "grid":
-                run(left, None)
+                run(left)
                 return
             firsts = {siblings[0].number: siblings[0] for siblings in ledger.by_point.values()}
-            earlier = [trial.outcome for trial in firsts.values() if trial.outcome.status in DONE]
-            run(
-                [t for t in left if t.number in firsts],
-                Halving(0 if self.grid.points[0].is_base else None, earlier),
-            )
+            run([t for t in left if t.number in firsts], RUNGS)
             lasted = {trial.point_number for trial in firsts.values() if trial.outcome.status == "finished"}
             if time.time() < self.deadline:
-                run([t for t in left if t.number not in firsts and t.point_number in lasted], None)
+                run([t for t in left if t.number not in firsts and t.point_number in lasted])
 
     def _check_or_record_plan(self) -> None:
         first = next(point.config for point in self.grid.points if point.config)
@@ -170,7 +172,7 @@ class Search:
     def abandon_if_empty(self) -> None:
         """After a failure with nothing to resume, free the folder for other settings."""
         ledger = self.ledger
-        if not any(trial.outcome.validation for trial in ledger.trials) and not any(
+        if not any(trial.outcome.scopes for trial in ledger.trials) and not any(
             names_in(ledger.trials[number].folder / CHECKPOINTS) for number in ledger.checkpointed
         ):
             self.lease.check()

@@ -50,7 +50,7 @@ def sweep(tmp_path_factory):
         for trial in search.ledger.trials:
             score = trial.config.objectives.future.horizon / 10 + (trial.config.recipe == RECIPE) / 20
             search.ledger.record(
-                trial.number, Outcome(status="finished", validation={"ndcg@10": score}), lease
+                trial.number, Outcome(status="finished", scopes={"unseen": {"ndcg@10": score}}), lease
             )
     return seqrec.tune(dataset, folder / "sweep", grid, model="ufrec", settings=QUICK)
 

@@ -12,6 +12,9 @@ import seqrec
 from seqrec import SeqrecError
 from seqrec.data import shards
 from seqrec.evaluation import held_out
+from seqrec.evaluation.evaluator import served_scope
+from seqrec.evaluation.outcomes import Outcomes
+from seqrec.evaluation.scores_file import read_scores, writing_scores
 from seqrec.recipes import load_config
 from seqrec.runtime import Runtime
 from seqrec.storage.lease import leased
@@ -26,6 +29,19 @@ from seqrec.tuning.options import SearchOptions
 from seqrec.tuning.search import Search
 from tests.helpers import CPU, QUICK, quick
 from tests.servers import Command, set_options
+
+
+def ended(status="finished", metric="ndcg@10", rung=None, **scores):
+    outcome = Outcome(status=status, scopes={scope: {metric: score} for scope, score in scores.items()})
+    return outcome.model_copy(update={"rungs": {rung: outcome.merits}}) if rung else outcome
+
+
+def ledger_of(folder, outcomes, seeds=None):
+    ledger = Ledger(load_grid({"train.epochs": [1, 2, 3]}, "ufrec", {}, seeds), folder)
+    with leased(folder) as lease:
+        for number, outcome in enumerate(outcomes):
+            ledger.record(number, outcome, lease)
+    return ledger
 
 
 def test_the_ufrec_grid_has_the_papers_points_with_the_default_first():
@@ -79,6 +95,7 @@ def test_a_grid_file_may_nest_name_recipes_and_list_seeds(tmp_path):
         ({"train.epoch": [1, 2]}, {}, "unknown setting 'train.epoch'"),
         ({"train.epochs": []}, {}, "no value for train.epochs"),
         ({"task": ["ranking", "rating"]}, {}, "cannot vary the task"),
+        ({"train.seen": ["keep", "drop"]}, {}, "cannot vary the train.seen"),
         ({"train.epochs": [1]}, {"settings": {"train.epochs": 2}}, "both in the grid and in --set"),
         ({"seed": [1, 2]}, {"seeds": 2}, "seeds once"),
         ({"model.dim": range(200), "model.inner": range(200)}, {}, "at most 10,000"),
@@ -105,8 +122,57 @@ def test_a_trial_taken_rung_by_rung_equals_a_run_and_never_reads_the_test_part(s
         job = TrialJob(adapted(load_config("ufrec", settings), shop), shop, Archive(lease.folder, lease, 300))
         outcomes = [job(Runtime(CPU), pause) for pause in (Pause(deadline=0), Pause(epoch=3), NEVER)]
     assert [(o.status, o.epochs) for o in outcomes] == [("running", 1), ("running", 3), ("finished", 5)]
-    assert outcomes[-1].merits == [epoch["validation"]["ndcg@10"] for epoch in run.metrics["epochs"]]
+    assert outcomes[-1].merits == {
+        scope: found["ndcg@10"] for scope, found in run.metrics["validation"].items()
+    }
+    kept = read_scores(tmp_path / "trial/scores.parquet", "validation")
+    assert kept.per_user("unseen", "ndcg@10").mean() == pytest.approx(outcomes[-1].merits["unseen"])
     assert set(parts) == {"validation"}
+
+
+@pytest.mark.parametrize(("seen", "scope"), [("keep", "all"), ("drop", "unseen")])
+def test_a_choice_of_seen_leaves_a_trial_one_scope(seen, scope, shop, tmp_path):
+    with leased(tmp_path) as lease:
+        job = TrialJob(load_config("popular", {"train.seen": seen}), shop, Archive(lease.folder, lease, 300))
+        assert list(job(Runtime(CPU), NEVER).scopes) == [scope]
+
+
+@pytest.mark.parametrize(
+    ("third", "scope", "winner", "column"),
+    [
+        (ended(all=0.25, unseen=0.1), "unseen", 1, [0.35, 0.4, 0.1]),
+        (ended(all=0.4, unseen=0.1), "unseen", 1, [0.35, 0.4, 0.1]),
+        (ended(all=0.5, unseen=0.1), "all", 2, [0.3, 0.2, 0.5]),
+    ],
+)
+def test_all_trials_are_ranked_in_the_scope_that_the_winner_serves(third, scope, winner, column, tmp_path):
+    ledger = ledger_of(tmp_path, [ended(all=0.3, unseen=0.35), ended(all=0.2, unseen=0.4), third])
+    assert (ledger.scope, ledger.leader().number) == (scope, winner)
+    assert served_scope(ledger.leader().outcome.scopes) == scope
+    ledger.write_table()
+    assert pq.read_table(tmp_path / "trials.parquet")["validation_ndcg@10"].to_pylist() == column
+
+
+@pytest.mark.parametrize(("hits", "within_noise"), [((102, 100), True), ((150, 100), False)])
+def test_the_winners_lead_is_told_from_noise(hits, within_noise, tmp_path):
+    users, rng = np.arange(300), np.random.default_rng(0)
+    ledger = ledger_of(tmp_path, [ended(unseen=count / 300) for count in (10, *hits)])
+    assert ledger.lead() is None  # as the users' scores are missing
+    for trial, count in zip(ledger.trials[1:], hits, strict=True):
+        with writing_scores(trial.folder / "scores.parquet") as keep:
+            keep(
+                "validation",
+                Outcomes.typed({"user": users, "rank_unseen": rng.permutation(users) < count}, False),
+            )
+    lead = ledger.lead()
+    assert (lead.runner_up, lead.within_noise) == (2, within_noise)
+    assert lead.difference == pytest.approx((hits[0] - hits[1]) / 300)
+
+
+def test_a_record_without_scores_by_scope_is_not_compared_with_the_others(tmp_path):
+    (tmp_path / "trials/0000").mkdir(parents=True)
+    (tmp_path / "trials/0000/trial.json").write_text('{"status": "finished", "validation": {"ndcg@10": 0.9}}')
+    assert ledger_of(tmp_path, []).trials[0].outcome.status == "waiting"
 
 
 @pytest.mark.parametrize(
@@ -124,19 +190,19 @@ def test_the_winner_has_the_best_mean_over_the_seeds_that_ended(metric, outcomes
     with leased(tmp_path) as lease:
         for number, outcome in outcomes.items():
             score, status = outcome if isinstance(outcome, tuple) else (outcome, "finished")
-            ledger.record(number, Outcome(status=status, validation={metric: score}), lease)
+            ledger.record(number, ended(status, metric, all=score), lease)
     assert ledger.leader().number == winner
 
 
 def test_a_record_looks_at_few_trials_and_leaves_only_the_leaders_checkpoint(tmp_path, monkeypatch):
     ledger = Ledger(load_grid({"train.epochs": range(1, 41)}, "ufrec", {}, 2), tmp_path)
     scores = np.random.default_rng(0).random(80)
-    monkeypatch.setattr("seqrec.tuning.ledger.merit", looked := Mock(wraps=merit))
+    monkeypatch.setattr("seqrec.training.trial.merit", looked := Mock(wraps=merit))
     with leased(tmp_path) as lease:
         for trial, score in zip(ledger.trials, scores, strict=True):
             (trial.folder / "checkpoints").mkdir(parents=True)
-            ledger.record(trial.number, Outcome(status="running", validation={"ndcg@10": 1.0}), lease)
-            ledger.record(trial.number, Outcome(status="finished", validation={"ndcg@10": score}), lease)
+            ledger.record(trial.number, ended("running", all=1.0), lease)
+            ledger.record(trial.number, ended(all=score), lease)
     assert looked.call_count < 15 * len(scores)
     best = 2 * scores.reshape(40, 2).mean(1).argmax()
     assert [int(path.parent.name) for path in tmp_path.glob("trials/*/checkpoints")] == [best]
@@ -163,21 +229,13 @@ def test_a_sweep_does_not_resume_with_an_edited_recipe(shop, tmp_path):
         start(0.02)
 
 
-def test_asha_remembers_the_bar_that_was_set_before_a_restart():
-    from types import SimpleNamespace
-
-    from seqrec.distributed.trials import Halving, _Halving
-
-    def decision(earlier, number):
-        scheduler, trial = (
-            _Halving(Halving(0, earlier)),
-            SimpleNamespace(trial_id="new", config={"number": number}),
-        )
-        scheduler.on_trial_add(None, trial)
-        return scheduler.on_trial_result(None, trial, {"rung": 2, "merit": 0.3})
-
-    strong = [Outcome(status="finished", merits=[0.1, 0.5, 0.6])]
-    assert [decision([], 1), decision(strong, 1), decision(strong, 0)] == ["CONTINUE", "STOP", "CONTINUE"]
+def test_asha_judges_in_the_served_scope_by_the_bar_that_was_set_before_a_restart(tmp_path):
+    assert ledger_of(tmp_path, [ended(rung=2, all=0.3, unseen=0.4)]).passes(0, 2)
+    restarted = ledger_of(tmp_path, [])
+    with leased(tmp_path) as lease:
+        restarted.record(1, ended("running", rung=2, all=0.35, unseen=0.38), lease)
+        restarted.record(2, ended("running", rung=2, all=0.1, unseen=0.45), lease)
+    assert [restarted.passes(number, 2) for number in (1, 2)] == [False, True]
 
 
 @pytest.mark.ray
@@ -223,7 +281,13 @@ def test_a_killed_sweep_in_s3_repeats_no_finished_trial(shop, s3, s3_server, tmp
     assert best["validation_ndcg@10"] == max(row["validation_ndcg@10"] or 0 for row in rows.values())
     alone = seqrec.train(shop, tmp_path / "alone", model=f"{s3}/sweep/best/config.yaml")
     assert sweep.best.metrics["test"] == alone.metrics["test"]
-    assert alone.metrics["validation"]["all"]["ndcg@10"] == best["validation_ndcg@10"]
+    assert sweep.manifest.scope == served_scope(alone.metrics["validation"]) == "unseen"
+    assert alone.metrics["validation"]["unseen"]["ndcg@10"] == best["validation_ndcg@10"]
+    lead = sweep.manifest.lead
+    runner_up = sweep.trials["validation_ndcg@10"][lead.runner_up].as_py()
+    assert lead.difference == pytest.approx(best["validation_ndcg@10"] - runner_up)
+    said = f"over trial {lead.runner_up} is {'within' if lead.within_noise else 'beyond'} the noise"
+    assert said in output and said in (sweep.path / "report.html").read_bytes().decode()
     with pytest.raises(SeqrecError, match="a sweep with other settings"):
         seqrec.tune(shop, f"{s3}/sweep", tmp_path / "grid.yaml", settings=settings)
 
