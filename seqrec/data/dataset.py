@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from seqrec import storage
 from seqrec.data.content_hash import ContentHash
 from seqrec.data.facts import Facts
-from seqrec.data.histories import UNKNOWN
+from seqrec.data.histories import EVENT_COLUMNS, UNKNOWN
 from seqrec.data.manifest import DatasetManifest
 from seqrec.data.shards import read_columns
 from seqrec.errors import SeqrecError
@@ -34,7 +34,7 @@ class Dataset(storage.Stored):
             content.update(pa.table({name: self.item_column(name, untouched=True).take(order)}))
         ranks = np.argsort(order.to_numpy())
         for shard in self.shards:
-            table = read_columns([shard], ["user_id", "ratings", "timestamps", "items"])
+            table = read_columns([shard], ["user_id", *EVENT_COLUMNS])
             items = table["items"].combine_chunks()
             by_id = pa.ListArray.from_arrays(items.offsets, ranks[items.values.to_numpy()])
             content.update(table.drop_columns("items").append_column("items", by_id))

@@ -1,7 +1,8 @@
-"""Ragged event sequences on the host: flat arrays and offsets, oldest event first."""
+"""What an event can carry, and ragged sequences of events: flat arrays and offsets, oldest event first."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Self
+from typing import Annotated, Self, get_type_hints
 
 import numpy as np
 import pyarrow as pa
@@ -28,23 +29,63 @@ def pair_keys(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
 
 
 @dataclass(frozen=True)
+class EventColumn:
+    """Marks a field of `Histories` that has a value for each event. A dataset stores it under that name."""
+
+    role: str
+    """Its name in a log, and that of the option which says where it is."""
+    asked: str
+    """Its name in a request."""
+    dtype: type[np.generic]
+    missing: float
+    """The value of an event that has none."""
+    usual_names: str
+    """A pattern for the log's column, in lower case and with letters and digits only."""
+
+
+ITEM = EventColumn(
+    "item", "history", np.int32, UNKNOWN, r"(item|product|movie|article|business|sku|(parent)?asin)(id)?|iid"
+)
+RATING = EventColumn("rating", "ratings", np.float32, np.nan, r"rating|stars|overall")
+TIME = EventColumn(
+    "time",
+    "times",
+    np.int64,
+    0,
+    r"(event|order|purchase|invoice|transaction|click|visit|review|unix|unixreview)?"
+    r"(time|date|datetime|timestamp|ts)(utc|ms)?"
+    r"|(created|occurred|ordered|purchased|viewed|clicked|rated)(at|on)|tdat",
+)
+
+
+@dataclass(frozen=True)
 class Histories:
-    items: np.ndarray  # (events,)
+    items: Annotated[np.ndarray, ITEM]  # (events,)
     offsets: np.ndarray  # (histories + 1,)
     users: np.ndarray  # (histories,)
-    ratings: np.ndarray | None = None  # (events,), NaN for an event without one
-    timestamps: np.ndarray | None = None  # (events,), in microseconds
+    ratings: Annotated[np.ndarray | None, RATING] = None  # (events,)
+    timestamps: Annotated[np.ndarray | None, TIME] = None  # (events,), in microseconds
 
     @classmethod
     def from_arrow(cls, table: pa.Table) -> Self:
-        """From the columns `user`, `items` and, if they are there, `ratings` and `timestamps`."""
-        items = table["items"].combine_chunks()
-        optional = (
-            table[name].combine_chunks().flatten().to_numpy() if name in table.column_names else None
-            for name in ("ratings", "timestamps")
-        )
-        offsets = offsets_of(items.value_lengths().to_numpy())
-        return cls(items.flatten().to_numpy(), offsets, table["user"].to_numpy(), *optional)
+        """From the columns `user`, `items` and any other event columns, with a list for each history."""
+        lists = {name: table[name].combine_chunks() for name in EVENT_COLUMNS if name in table.column_names}
+        events = {name: values.flatten().to_numpy() for name, values in lists.items()}
+        offsets = offsets_of(lists["items"].value_lengths().to_numpy())
+        return cls(offsets=offsets, users=table["user"].to_numpy(), **events)
+
+    @classmethod
+    def joined(cls, parts: Sequence[Self]) -> Self:
+        """One after another, with every event column `filled`."""
+        events = {name: np.concatenate([part.filled(name) for part in parts]) for name in EVENT_COLUMNS}
+        offsets = offsets_of(np.concatenate([part.lengths for part in parts]))
+        return cls(offsets=offsets, users=np.concatenate([part.users for part in parts]), **events)
+
+    def filled(self, name: str) -> np.ndarray:
+        """An event column, also if these histories lack it."""
+        if (values := getattr(self, name)) is not None:
+            return values
+        return np.full(len(self.items), EVENT_COLUMNS[name].missing, EVENT_COLUMNS[name].dtype)
 
     def arrays(self) -> dict[str, np.ndarray]:
         return {name: array for name, array in vars(self).items() if array is not None}
@@ -68,7 +109,7 @@ class Histories:
     @property
     def times(self) -> np.ndarray:
         """The timestamps. Events that have none count as simultaneous."""
-        return np.zeros(len(self.items), np.int64) if self.timestamps is None else self.timestamps
+        return self.filled("timestamps")
 
     def cut(self, rows: np.ndarray | slice, skip: np.ndarray | int, lengths: np.ndarray) -> Self:
         """`lengths` events of each of these histories, after the first `skip`."""
@@ -95,5 +136,14 @@ class Histories:
         return self.select(keep, offsets_of(keep)[self.offsets], self.users)
 
     def select(self, events: np.ndarray, offsets: np.ndarray, users: np.ndarray) -> Self:
-        optional = (None if array is None else array[events] for array in (self.ratings, self.timestamps))
-        return type(self)(self.items[events], offsets, users, *optional)
+        chosen = {name: values[events] for name, values in self.arrays().items() if name in EVENT_COLUMNS}
+        return type(self)(offsets=offsets, users=users, **chosen)
+
+
+EVENT_COLUMNS: dict[str, EventColumn] = {
+    name: column
+    for name, hint in get_type_hints(Histories, include_extras=True).items()
+    for column in getattr(hint, "__metadata__", ())
+}
+"""Reading a log, storing, slicing, batching and requests are all written over these."""
+ASKED = [column.asked for column in EVENT_COLUMNS.values()]

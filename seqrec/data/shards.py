@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from seqrec.data.histories import Histories
+from seqrec.data.histories import EVENT_COLUMNS, Histories
 from seqrec.errors import SeqrecError
 from seqrec.storage import Location, open_input
 
@@ -16,7 +16,7 @@ Arrays = dict[str, np.ndarray]
 
 Part = Literal["validation", "test"]
 UserIndices = Callable[[pa.ChunkedArray], np.ndarray]
-HISTORY_COLUMNS = ["user", "items", "ratings", "timestamps"]
+HISTORY_COLUMNS = ["user", *EVENT_COLUMNS]
 SCORED_FROM = "scored_from"
 """An optional column: held-out events before this position are history only, and are never scored."""
 

@@ -6,9 +6,11 @@ from numbers import Integral, Real
 from typing import Annotated, Any, Literal, Self
 from uuid import UUID
 
+import numpy as np
 import pyarrow as pa
 from pydantic import BeforeValidator, Field, PositiveInt, ValidationError, model_validator
 
+from seqrec.data.histories import ASKED, EVENT_COLUMNS, SECOND, UNKNOWN, Histories
 from seqrec.errors import SeqrecError
 from seqrec.inference.options import DEFAULT_K, Moment
 from seqrec.settings import Settings
@@ -69,12 +71,24 @@ class TypedEvents(Typed):
 
     @model_validator(mode="after")
     def _line_up(self) -> Self:
-        for name, values in (("times", self.times), ("ratings", self.ratings)):
-            if values is not None and len(values) != len(self.history or ()):
+        for name in ASKED:
+            if (values := getattr(self, name)) is not None and len(values) != len(self.history or ()):
                 raise ValueError(f"{name} must have one value for each item of the history")
         if self.times and self.times != sorted(self.times):
             raise ValueError("times must not decrease; give the history oldest first")
         return self
+
+    def histories(self, items: list[int]) -> Histories:
+        """`items` has the model's index for each id of the history."""
+        stored = dict(self) | {"history": items}
+        if self.times:
+            stored["times"] = [round(time.timestamp() * SECOND) for time in self.times]
+        events = {
+            name: np.array(stored[column.asked], column.dtype)
+            for name, column in EVENT_COLUMNS.items()
+            if stored[column.asked] is not None
+        }
+        return Histories(offsets=np.array([0, len(items)]), users=np.array([UNKNOWN]), **events)
 
 
 class Request(Typed):

@@ -14,6 +14,7 @@ from seqrec.artifacts.bundle import Bundle
 from seqrec.artifacts.manifests import ModelManifest, RunManifest, current, run_or_model
 from seqrec.artifacts.run_folder import HELD_OUT_MODEL, MODEL
 from seqrec.data.dataset import Dataset
+from seqrec.data.histories import ASKED
 from seqrec.data.shards import read_columns
 from seqrec.devices import default_device
 from seqrec.errors import SeqrecError, listed
@@ -257,16 +258,15 @@ class Run(storage.Stored, Generic[Rows]):
 
     def _histories(self, asked: Audience) -> Iterable[Users]:
         user, users, log = asked.user, asked.users, asked.log
-        history, times, ratings = asked.history, asked.times, asked.ratings
+        given = {name: values for name in ASKED if (values := getattr(asked, name)) is not None}
         if asked.columns and log is None:
             raise SeqrecError("columns says how to read a log; give the log too")
-        if history is not None:
+        if asked.history is not None:
             if any(other is not None for other in (user, users, log)):
                 raise SeqrecError("--history is a whole history; it cannot be combined with --user or --log")
-            events = TypedEvents.parse({"history": history, "times": times, "ratings": ratings})
-            return [(sources.NOBODY, sources.typed(self.bundle, events))]
-        if times is not None or ratings is not None:
-            raise SeqrecError("times and ratings are those of a history's items; give the history too")
+            return [(sources.NOBODY, sources.typed(self.bundle, TypedEvents.parse(given)))]
+        if given:
+            raise SeqrecError(f"{' and '.join(given)} are those of a history's items; give the history too")
         if user is not None and users is not None:
             raise SeqrecError("give one --user or several --users, not both")
         if user is not None and isinstance(user, Iterable) and not isinstance(user, str):

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from seqrec.artifacts.bundle import Bundle
 from seqrec.data.dataset import Dataset
-from seqrec.data.histories import SECOND, UNKNOWN, Histories
+from seqrec.data.histories import UNKNOWN, Histories
 from seqrec.data.shards import HISTORY_COLUMNS, read_columns
 from seqrec.errors import SeqrecError, listed
 from seqrec.inference.lists import Users
@@ -31,15 +31,7 @@ def typed(bundle: Bundle, given: TypedEvents) -> Histories:
     if unknown := [item for item in ids if item not in index_of]:
         example = f"; {bundle.catalogue.example}" if unknown == ids else ""
         logger.warning(f"The model was not trained on these items: {listed(unknown, 10)}{example}")
-    items = np.array([index_of.get(item, UNKNOWN) for item in ids], np.int32)
-    times = [round(time.timestamp() * SECOND) for time in given.times or ()]
-    return Histories(
-        items,
-        np.array([0, len(items)]),
-        np.array([UNKNOWN]),
-        None if given.ratings is None else np.array(given.ratings, np.float32),
-        None if given.times is None else np.array(times, np.int64),
-    )
+    return given.histories([index_of.get(item, UNKNOWN) for item in ids])
 
 
 def stored(bundle: Bundle, dataset: Dataset, users: list[str] | None) -> Iterator[Users]:

@@ -5,10 +5,13 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from seqrec.data.histories import EVENT_COLUMNS, ITEM, TIME
 from seqrec.errors import SeqrecError, listed
 from seqrec.ingest.options import LogOptions
 
 ID_ROLES = ("user", "item")
+CARRIED = {name: column for name, column in EVENT_COLUMNS.items() if column not in (ITEM, TIME)}
+"""The event columns that are stored as they are read. Items are numbered, and times decide the order."""
 NULL_LIKE = ["na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "none", "nil", "undefined", "unknown", "-"]
 NULL_LIKE += ["(null)", "<null>", "(none)"]
 SPACES = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
@@ -19,13 +22,7 @@ NO_COLUMN = "none"
 # Matched against names in lower case, with everything but letters and digits removed.
 _USUAL_NAMES = {
     "user": r"(user|customer|visitor|session|reviewer)(id)?|uid",
-    "item": r"(item|product|movie|article|business|sku|(parent)?asin)(id)?|iid",
-    "time": (
-        r"(event|order|purchase|invoice|transaction|click|visit|review|unix|unixreview)?"
-        r"(time|date|datetime|timestamp|ts)(utc|ms)?"
-        r"|(created|occurred|ordered|purchased|viewed|clicked|rated)(at|on)|tdat"
-    ),
-    "rating": r"rating|stars|overall",
+    **{column.role: column.usual_names for column in (ITEM, TIME, *CARRIED.values())},
     "date": "(?!)",  # This and the next are recognised only beside their partners.
     "tiebreak": "(?!)",
     "event": r"(event|action|behaviou?r|interaction)(type|name)?",

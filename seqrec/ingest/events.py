@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError
-from seqrec.ingest.columns import ID_ROLES, NULL_LIKE, SPACES
+from seqrec.ingest.columns import CARRIED, ID_ROLES, NULL_LIKE, SPACES
 from seqrec.ingest.readers.limits import MAX_ID_LENGTH
 from seqrec.ingest.readers.source import Source
 from seqrec.ingest.time_units import Magnitudes
@@ -21,7 +21,7 @@ BAD_ROWS = pa.schema({"file": pa.string(), "line": pa.int64(), "cause": pa.strin
 _ROUNDED_ID = r"^\d([.,]\d+)?(E\+(0[5-9]|[1-9]\d)|e\+(1[6-9]|[2-9]\d))$"
 _ROUNDED = "was rounded by a spreadsheet; export the column as text, with all its digits"
 # A comma before one or two digits is a decimal comma; it cannot separate thousands.
-_RATING = r"""SELECT CASE WHEN isfinite(try_cast(text AS FLOAT)) THEN try_cast(text AS FLOAT)
+_NUMBER = r"""SELECT CASE WHEN isfinite(try_cast(text AS FLOAT)) THEN try_cast(text AS FLOAT)
     WHEN regexp_full_match(text, '-?\d+,\d\d?') THEN try_cast(replace(text, ',', '.') AS FLOAT)
     WHEN text = '' OR list_contains($1, lower(text)) THEN 'NaN'::FLOAT END FROM input"""
 
@@ -36,7 +36,8 @@ class Tally:
     event_types: Counter[str] = field(default_factory=Counter)
     named: set[tuple[str, str]] = field(default_factory=set)
     """The role and id of each one that an option drops and a row has."""
-    unrated: int = 0
+    missing: Counter[str] = field(default_factory=Counter)
+    """The events without a value, by role."""
     magnitudes: Magnitudes = field(default_factory=Magnitudes)
 
     def add(self, other: "Tally") -> None:
@@ -44,7 +45,7 @@ class Tally:
         self.dropped += other.dropped
         self.event_types = Counter(dict((self.event_types + other.event_types).most_common(1000)))
         self.named |= other.named
-        self.unrated += other.unrated
+        self.missing += other.missing
         self.magnitudes += other.magnitudes
 
 
@@ -69,14 +70,20 @@ class Check:
             self._check_ids(role)
         if time:
             self._parse_times(time)
-        if "rating" in self.texts:
-            self._parse_ratings()
+        carried = [column.role for column in CARRIED.values() if column.role in self.texts]
+        for role in carried:
+            self._parse_numbers(role)
+        if (least := source.reading.options.min_rating) is not None:
+            self._drop("min_rating", ~(np.asarray(self.values["rating"]) >= np.float32(least)))
+        for role in carried:
+            missing = np.asarray(self.values[role].is_null(nan_is_null=True))
+            self.tally.missing[role] = int((missing & self.kept).sum())
         if time and time.numeric:
             moments = self.values["moment"].fill_null(0).to_numpy()
             self.tally.magnitudes = Magnitudes.of(moments, self.kept, rows, source)
 
     def events(self) -> pa.Table:
-        """`user_id` and `item_id`, with any `rating`, and the keys of times.py for any time and tiebreak."""
+        """`user_id` and `item_id`, any carried roles, and the keys of times.py for a time or tiebreak."""
         table = pa.table(self.values)
         return table if self.kept.all() else table.filter(self.kept)
 
@@ -171,15 +178,11 @@ class Check:
             }
             self._bad_value("tiebreak", self.values["tie_moment"].is_null(), "is not a number")
 
-    def _parse_ratings(self) -> None:
-        distinct = self.texts["rating"].dictionary_encode()
-        parsed = select({"text": distinct.dictionary}, _RATING, NULL_LIKE).column(0).combine_chunks()
-        self.values["rating"] = parsed.take(distinct.indices)
-        self._bad_value("rating", self.values["rating"].is_null(), "is not a number")
-        ratings = self.values["rating"].to_numpy(zero_copy_only=False)
-        if (least := self.source.reading.options.min_rating) is not None:
-            self._drop("min_rating", ~(ratings >= np.float32(least)))
-        self.tally.unrated = int((np.isnan(ratings) & self.kept).sum())
+    def _parse_numbers(self, role: str) -> None:
+        distinct = self.texts[role].dictionary_encode()
+        parsed = select({"text": distinct.dictionary}, _NUMBER, NULL_LIKE).column(0).combine_chunks()
+        self.values[role] = parsed.take(distinct.indices)
+        self._bad_value(role, self.values[role].is_null(), "is not a number")
 
 
 def _trimmed(column: pa.ChunkedArray) -> pa.Array:

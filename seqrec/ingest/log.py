@@ -54,7 +54,7 @@ class Loaded:
 def read_sequences(
     log: Log, reading: Reading, filtered: Callable[[Loaded], Partitions] = attrgetter("partitions")
 ) -> Iterator[pa.Table]:
-    """Bounded tables with a row for each user: `user_id`, `item_ids`, any `timestamps` and `ratings`."""
+    """Bounded tables with a row for each user: `user_id`, `item_ids`, and any other event columns."""
     with open_workspace() as work:
         loaded = load(open_source(log, reading), work, Handling())
         for table in in_shards(filtered(loaded).map(Sequences.table), TABLE_EVENTS):
@@ -145,8 +145,8 @@ def _report(tally: Tally, source: Source) -> int:
         if wanted.lower() not in tally.event_types and wanted not in inherited:
             raise SeqrecError(f"no event has the type {wanted!r}; give --keep-events some of {types}")
     report_dropped(tally.dropped)
-    if tally.unrated:
-        logger.info(f"{tally.unrated:,} events have no rating; they are kept, with NaN")
+    for role, count in tally.missing.items():
+        logger.info(f"{count:,} events have no {role}; they are kept, with NaN")
     if not (events := tally.rows - tally.dropped.total()):
         options = " and ".join(f"--{option.replace('_', '-')}" for option in tally.dropped)
         raise SeqrecError(f"none of the {tally.rows:,} events of {source.name} remains after {options}")

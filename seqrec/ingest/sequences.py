@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec.data.histories import offsets_of
+from seqrec.ingest.columns import CARRIED
 from seqrec.ingest.time_units import Unit
 from seqrec.ingest.workspace import select
 
@@ -18,8 +19,8 @@ class Sequences:
     user_ids: pa.Array
     offsets: np.ndarray
     lists: dict[str, np.ndarray]
-    """A value for each event: `items`; `ratings` in a log that has them; in one with times, `timestamps`
-    and `moments`, a number that only events of one user and of exactly one time share."""
+    """The event columns that the log has. With times come `moments`, a number that only events of one
+    user and of exactly one time share."""
 
     @classmethod
     def order(cls, events: pa.Table, unit: Unit) -> Self:
@@ -44,8 +45,9 @@ class Sequences:
             lists["moments"] = np.cumsum(
                 np.any([changes(key) for key in keys.values()], axis=0), dtype=np.int32
             )
-        if "rating" in events.column_names:
-            lists["ratings"] = events["rating"].to_numpy()[rows]
+        for name, column in CARRIED.items():
+            if column.role in events.column_names:
+                lists[name] = events[column.role].to_numpy()[rows].astype(column.dtype, copy=False)
         return cls(users.dictionary.take(by_digest), offsets_of(np.bincount(keys["owner"])), lists)
 
     @classmethod

@@ -12,6 +12,8 @@ import pyarrow.parquet as pq
 
 from seqrec.data.content_hash import ContentHash
 from seqrec.data.dataset import UNTOUCHED
+from seqrec.data.histories import EVENT_COLUMNS
+from seqrec.ingest.columns import CARRIED
 from seqrec.ingest.log import in_shards
 from seqrec.ingest.partitions import Partitions
 from seqrec.ingest.sequences import Sequences
@@ -19,6 +21,7 @@ from seqrec.ingest.splits import Split
 from seqrec.ingest.workspace import Workspace
 
 SHARD_EVENTS = 250_000
+_FEW_VALUES = [f"{name}.list.element" for name in CARRIED]
 
 Moments = tuple[int, float, float, float, float]
 """Of some ratings: their number, mean, variance, lowest and highest."""
@@ -36,7 +39,7 @@ def write_files(
     """`indices` has the index in `items` for each number in the partitions. Returns manifest entries."""
 
     def finished(part: Sequences) -> pa.Table:
-        lists = {name: values for name, values in part.lists.items() if name != "moments"}
+        lists = {name: values for name, values in part.lists.items() if name in EVENT_COLUMNS}
         table = replace(part, lists=lists | {"items": indices[part.items]}).table()
         train, validation = split.ends(part)
         return table.append_column("train_end", [train]).append_column("validation_end", [validation])
@@ -52,7 +55,7 @@ def write_files(
 
     def write(named: tuple[str, pa.Table]) -> tuple[str, dict[str, Moments]]:
         name, shard = named
-        pq.write_table(shard, folder / "sequences" / name, use_dictionary=["ratings.list.element"])
+        pq.write_table(shard, folder / "sequences" / name, use_dictionary=_FEW_VALUES)
         return name, dict(_rating_moments(shard)) if "ratings" in shard.column_names else {}
 
     (folder / "sequences").mkdir(parents=True)

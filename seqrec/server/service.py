@@ -6,22 +6,20 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
 
 from seqrec.artifacts.manifests import current
-from seqrec.data.histories import Histories, offsets_of
+from seqrec.data.histories import ASKED, Histories
 from seqrec.errors import Diverged, SeqrecError
 from seqrec.inference import sources
 from seqrec.inference.lists import Lister, ranked_columns
 from seqrec.inference.requests import Recommend, Similar
 from seqrec.inference.run import Run
-from seqrec.models.layers.ratings import ratings_in
 from seqrec.ranking.filters import Allowed
 from seqrec.server.replies import FAILED, Reply, Status
 from seqrec.storage import Location
 
-OWN = {"history", "times", "ratings", "user", "item"}
+OWN = {*ASKED, "user", "item"}
 """The fields in which requests may differ and still be scored together."""
 RETRY_SECONDS = 60
 """A refused run is tried again after this long, as the fault may have been the storage's."""
@@ -63,7 +61,7 @@ class Served:
             return [FAILED._replace(cause=repr(error))]
 
     def _recommend(self, requests: list[Recommend], lister: Lister) -> list[dict[str, Any]]:
-        lists = lister.rank(_joined([self._history(request) for request in requests]))
+        lists = lister.rank(Histories.joined([self._history(request) for request in requests]))
         rows, columns = ranked_columns(self.run.bundle.catalogue, lists.items, lists.scores)
         found: list[dict[str, Any]] = [{"fallback": flag, "items": []} for flag in lists.fallback.tolist()]
         for owner, row in zip(rows.tolist(), pa.table(columns).to_pylist(), strict=True):
@@ -101,12 +99,6 @@ def _users_of(run: Run[pa.Table]) -> dict[str, tuple[Histories, int]]:
         return {}
     groups = sources.stored(run.bundle, dataset, None)
     return {user: (histories, row) for ids, histories in groups for row, user in enumerate(ids.to_pylist())}
-
-
-def _joined(parts: list[Histories]) -> Histories:
-    columns = ((part.items, part.lengths, part.users, ratings_in(part), part.times) for part in parts)
-    items, lengths, users, ratings, times = map(np.concatenate, zip(*columns, strict=True))
-    return Histories(items, offsets_of(lengths), users, ratings, times)
 
 
 class Service:

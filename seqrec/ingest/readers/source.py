@@ -12,7 +12,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError, listed
-from seqrec.ingest.columns import ID_ROLES, Reading, usual_role
+from seqrec.ingest.columns import CARRIED, ID_ROLES, Reading, usual_role
 from seqrec.ingest.id_types import text_ids
 from seqrec.ingest.options import LogOptions
 from seqrec.ingest.readers.files import File, files_of
@@ -74,8 +74,8 @@ class Source:
             if (rows := opener()) is None:
                 continue
             # A writer may leave out a column that is empty throughout a file.
-            unrated = {"rating": self.columns["rating"]} if "rating" in self.columns else {}
-            if unrated | rows.columns != self.columns:
+            optional = {c.role: self.columns[c.role] for c in CARRIED.values() if c.role in self.columns}
+            if optional | rows.columns != self.columns:
                 raise SeqrecError(
                     f"{self.files[number]} has other columns ({listed(rows.names)}) than the files "
                     "before it; give a folder or a glob that holds one log only"
