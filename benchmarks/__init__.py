@@ -1,1 +1,1 @@
-"""Timings, each printed beside its yardstick from the same run. docs/performance.md has the results."""
+"""Timings, each printed beside its yardstick from the same run. docs/results.md has the results."""

@@ -62,7 +62,7 @@ parser.add_argument(
     "--data",
     type=Path,
     default=Path("../shared/data"),
-    help="the public sets; docs/performance.md has the layout",
+    help="the public sets; docs/results.md has the layout",
 )
 arguments = parser.parse_args()
 if unknown := set(arguments.sections) - set(SECTIONS):

@@ -1,5 +1,6 @@
 """Small builders that tests share. They need neither Ray nor DuckDB."""
 
+import re
 from dataclasses import replace
 from pathlib import Path
 
@@ -16,6 +17,7 @@ from seqrec.runtime import Runtime
 from seqrec.training.learner import Learner
 
 DATA = Path(__file__).parents[2] / "shared/data"
+DOCS = Path(__file__).parents[1] / "docs"
 CPU = torch.device("cpu")
 SCALE = RatingScale(mean=3.2, deviation=1.1, low=1, high=5)
 TINY = {"model.dim": 16, "model.inner": 32, "model.max_len": 12, "train.precision": "fp32"}
@@ -27,6 +29,11 @@ FACTOR_SIZES = {
     "train.epochs": 2,
     "train.precision": "fp32",
 }
+
+
+def blocks(page, language):
+    """The fenced blocks of one language on a page of the manual."""
+    return re.findall(rf"^```{language}\n(.*?)^```", (DOCS / page).read_text(), re.DOTALL | re.MULTILINE)
 
 
 def ragged(lists, ratings=None):

@@ -1,7 +1,7 @@
 """Intervals and paired tests that count both sources of noise: which users were scored, and the seed.
 
 A system is a list of per-user scores, one array for each seed, all for the same users. Seeds and users are
-crossed random effects; docs/comparing.md gives the formula.
+crossed random effects; docs/judging.md gives the formula.
 """
 
 import math

@@ -1,4 +1,4 @@
-"""What a user should know about a dataset before trusting its metrics. docs/audit.md defines each figure."""
+"""What a user should know about a dataset before trusting its metrics. docs/data.md explains the figures."""
 
 from collections import Counter
 from dataclasses import dataclass

@@ -52,9 +52,7 @@ def select(paper: str, options: ReproduceOptions) -> tuple[list[Table], list[Sou
         except SeqrecError as error:
             raise SeqrecError(f"--set does not suit {row.recipe}: {error}") from None
     if unused:
-        raise SeqrecError(
-            f"no chosen model has the setting {min(unused)!r}; docs/configuration.md lists them"
-        )
+        raise SeqrecError(f"no chosen model has the setting {min(unused)!r}; docs/reference.md lists them")
     return tables, [source for source in sources if any(source.task == table.task for table in tables)]
 
 

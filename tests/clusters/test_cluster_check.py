@@ -11,7 +11,7 @@ import ray
 import yaml
 
 import seqrec
-from tests.test_docs import blocks
+from tests.helpers import blocks
 
 ROOT = Path(__file__).parents[2]
 FILES = sorted(path.stem for path in (ROOT / "cluster").glob("*.yaml"))

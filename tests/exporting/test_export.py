@@ -23,8 +23,7 @@ from seqrec.models.base import Exportable
 from seqrec.models.config import ModelConfig
 from seqrec.ranking.catalogue import Catalogue
 from seqrec.ranking.ranker import Ranker
-from tests.helpers import SCALE, features, random_lists, timed
-from tests.test_docs import blocks
+from tests.helpers import SCALE, blocks, features, random_lists, timed
 
 pytestmark = pytest.mark.xdist_group("export")
 
@@ -145,7 +144,7 @@ def test_a_bad_request_is_refused(exported, options, message):
 
 
 def test_the_documented_examples_need_neither_torch_nor_ray(shop_run, exported):
-    through_seqrec, alone = (block for block in blocks("online.md", "python") if '"export' in block)
+    through_seqrec, alone = (block for block in blocks("serving.md", "python") if '"export' in block)
     history = exported.item_ids[:2]
     script = f"""
 import sys

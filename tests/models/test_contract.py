@@ -22,8 +22,7 @@ from seqrec.recipes import load_config, recipe_names
 from seqrec.runtime import Runtime
 from seqrec.training.learner import Learner
 from seqrec.training.models import facts_of, training_of
-from tests.helpers import CPU, gradients, quick, random_lists, task_of, timed, without_dropout
-from tests.test_docs import blocks
+from tests.helpers import CPU, blocks, gradients, quick, random_lists, task_of, timed, without_dropout
 
 GROUPS, GROUP_ITEMS = 4, 12
 CASES = {name: (name, {}) for name in recipe_names()} | {

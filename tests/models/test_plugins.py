@@ -11,8 +11,7 @@ import seqrec
 from seqrec import SeqrecError
 from seqrec.recipes import load_config, recipe_names
 from seqrec.recipes.overview import overviews
-from tests.helpers import as_log
-from tests.test_docs import DOCS, blocks
+from tests.helpers import DOCS, as_log, blocks
 
 SERVE = """
 import seqrec

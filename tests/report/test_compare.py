@@ -12,8 +12,7 @@ import seqrec
 from seqrec import SeqrecError, cli
 from seqrec.evaluation.evaluator import score
 from seqrec.report.scores import outcomes_of
-from tests.helpers import QUICK, as_log, quick, random_lists
-from tests.test_docs import blocks
+from tests.helpers import QUICK, as_log, blocks, quick, random_lists
 
 
 @pytest.fixture(scope="module")
@@ -184,5 +183,5 @@ def test_the_exit_status_gates_a_release(arguments, status, words, runs, tmp_pat
 def test_the_documented_example_runs(shop_log, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     shutil.copy(shop_log, "events.csv")
-    exec(blocks("comparing.md", "python")[0], names := {})
+    exec(blocks("judging.md", "python")[0], names := {})
     assert names["found"].better

@@ -23,10 +23,9 @@ from seqrec.server import service
 from seqrec.server.http import Front, bound_socket
 from seqrec.server.options import ServeOptions
 from seqrec.server.service import Served, Service
-from tests.helpers import QUICK
+from tests.helpers import QUICK, blocks
 from tests.models.test_contract import planted_items, planted_log
 from tests.servers import Command, until
-from tests.test_docs import blocks
 
 pytestmark = pytest.mark.xdist_group("ray")
 
@@ -283,7 +282,7 @@ def test_the_command_drops_no_request_through_new_models_a_lost_replica_and_sigt
     with Command.seqrec("serve", tmp_path, "--port=0", "--poll=0.2", "--timeout=90") as server:
         server.says("Serving old at")
         port = int(re.search(r"http://127.0.0.1:(\d+)", server.output)[1])
-        (example,) = (block for block in blocks("online.md", "python") if "urlopen" in block)
+        (example,) = (block for block in blocks("serving.md", "python") if "urlopen" in block)
         exec(example.replace("8000", str(port)), names := {"history": ["i1", "i2"]})
         assert_same(names["answer"], run.recommend(["i1", "i2"], k=5))
 
