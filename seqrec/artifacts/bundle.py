@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Self, TypeAlias
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
@@ -32,7 +32,7 @@ WEIGHTS, ITEMS, DETAILS, USERS = "weights.safetensors", "items.json", "details.j
 FILES = frozenset({WEIGHTS, ITEMS, DETAILS, USERS, storage.MANIFEST})
 COUNTS = "item_counts"
 FEATURE = "item_feature."
-Ids: TypeAlias = pa.Array | pa.ChunkedArray
+type Ids = pa.Array | pa.ChunkedArray
 
 
 class Description(Settings):

@@ -3,7 +3,7 @@
 import itertools
 import os
 from collections.abc import Container, Iterable
-from typing import Any, TypeAlias
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -16,8 +16,8 @@ from seqrec.ingest.readers.delimited import Delimited, cells_of
 from seqrec.ingest.readers.files import PATH_TYPES, File, files_of
 from seqrec.ingest.readers.text import Block, blocks
 
-Id: TypeAlias = str | int
-Ids: TypeAlias = Iterable[Id] | str | os.PathLike[str] | storage.S3Path
+type Id = str | int
+type Ids = Iterable[Id] | str | os.PathLike[str] | storage.S3Path
 """The ids themselves, or the path of a file of them."""
 
 TITLE_LINES = 10

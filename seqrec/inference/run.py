@@ -5,7 +5,7 @@ import shutil
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Generic, Self, TypeVar, cast
+from typing import Any, Self, cast
 
 import pyarrow as pa
 
@@ -45,13 +45,11 @@ from seqrec.ranking.index import Index
 from seqrec.ranking.ranker import Seen
 from seqrec.storage import Location
 
-Rows = TypeVar("Rows")
-
 logger = logging.getLogger("seqrec")
 
 
 @dataclass(frozen=True, repr=False)
-class Run(storage.Stored, Generic[Rows]):
+class Run[Rows](storage.Stored):
     """A run's folder, or its `model` folder alone. Files are read when they are first needed."""
 
     manifest: RunManifest | ModelManifest

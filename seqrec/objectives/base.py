@@ -5,7 +5,6 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Generic, TypeVar
 
 import numpy as np
 import torch
@@ -17,8 +16,6 @@ from seqrec.devices import upload
 from seqrec.models.base import Model
 from seqrec.objectives.negatives import Sample, Sampler
 from seqrec.objectives.softmax import Rivals, softmax_loss
-
-Result = TypeVar("Result")
 
 
 @dataclass(frozen=True)
@@ -149,7 +146,7 @@ class Objective(nn.Module):
     def forward(self, step: Step) -> dict[str, Term]: ...
 
 
-class PerPool(Generic[Result]):
+class PerPool[Result]:
     """An index of all the training histories that a step's batch was dealt from, made when they change.
 
     Every worker has them: the whole training part up to about a million events, else a uniform sample.
