@@ -97,6 +97,7 @@ def test_a_lower_error_is_better(rated_run, tmp_path):
     )
     found = seqrec.compare(weak, rated_run, scopes=["rolling"], metrics=["rmse", "mae"])
     assert found.better and not seqrec.compare(rated_run, weak, scopes=["rolling"]).better
+    assert [row["metric"] for row in found.rows] == ["rmse", "mae"]
     for row in found.rows:
         assert row["value"] == pytest.approx(rated_run.metrics["test"]["rolling"][row["metric"]])
         assert row["low"] < row["difference"] < row["high"] < 0

@@ -81,7 +81,7 @@ def test_in_chromium_markup_stays_text_and_nothing_is_fetched(browser, sweep, ra
     assert (len(requests), complaints) == (2, [])
     assert page.title() == f"sweep: {RECIPE} · seqrec"
     assert page.inner_text("#verdict h2").startswith(RECIPE)
-    assert all(MARKUP in text for text in page.locator("#samples li").all_inner_texts())
+    assert {MARKUP in text for text in page.locator("#samples li").all_inner_texts()} == {True}
     assert page.locator("#samples tr:nth-child(2) th").inner_text().startswith("<i>")
     assert RECIPE in page.locator("#sweep svg title").all_text_contents()
 
