@@ -8,12 +8,12 @@ import ray
 from seqrec.clusters.findings import ClusterCheck
 
 _RELEASE = r"\d+\.\d+\.\d+"
-_OLDEST_PYTHON = 14
+_PYTHON = "py314"
 
 
 def check_versions(images: Mapping[str, str], stated: Mapping[str, str], found: ClusterCheck) -> None:
     """Check images, and the Ray versions that the file states otherwise. Each is keyed by its place."""
-    rays, pythons = dict(stated), {}
+    rays = dict(stated)
     for where, image in images.items():
         name, _, digest = image.partition("@")
         repository, _, tag = name.rpartition("/")[2].partition(":")
@@ -24,15 +24,13 @@ def check_versions(images: Mapping[str, str], stated: Mapping[str, str], found: 
             rays[where] = version[1]
         else:
             found.warnings.append(f"the tag of {where} does not name its Ray version, so that is not checked")
-        if python := re.search(r"\bpy3(\d+)", tag):
-            pythons[where] = f"3.{python[1]}"
-        if int(python[1]) < _OLDEST_PYTHON if python else stock and not digest:
-            found.problems.append(f"{where} needs a tag with -py3{_OLDEST_PYTHON} or later, for seqrec")
+        python = re.search(r"\bpy3\d+", tag)
+        if python[0] != _PYTHON if python else stock and not digest:
+            found.problems.append(f"{where} needs a tag with -{_PYTHON}, for seqrec")
 
-    for program, versions in (("Ray", rays), ("Python", pythons)):
-        if len(set(versions.values())) > 1:
-            listed = ", ".join(f"{version} in {where}" for where, version in versions.items())
-            found.problems.append(f"the {program} versions differ: {listed}")
+    if len(set(rays.values())) > 1:
+        listed = ", ".join(f"{version} in {where}" for where, version in rays.items())
+        found.problems.append(f"the Ray versions differ: {listed}")
     series = ray.__version__.rpartition(".")[0]
     for other in sorted({version for version in rays.values() if not version.startswith(f"{series}.")}):
         found.problems.append(f"the cluster runs Ray {other}, but this seqrec needs {series}.x")

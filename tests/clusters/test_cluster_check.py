@@ -47,7 +47,7 @@ def test_a_shipped_file_is_valid_and_holds_four_gpu_workers_but_not_five(name):
 
 @pytest.mark.parametrize("job", sorted({*ROOT.glob("jobs/*.yaml")} - {ROOT / "jobs/runtime-env.yaml"}))
 def test_a_shipped_job_fits_on_every_shipped_cluster(job):
-    assert all(seqrec.check_cluster(shipped(name), job).fits for name in FILES)
+    assert {seqrec.check_cluster(shipped(name), job).fits for name in FILES} == {True}
 
 
 def test_the_files_name_the_image_that_the_dockerfile_builds():
@@ -85,6 +85,8 @@ def test_ray_accepts_the_launcher_files():
         ("aws", TAG, "seqrec:ray2.40.0", "runs Ray 2.40.0"),
         ("aws", "  container_name", "  worker_image: a/b:ray2.61.1\n  container_name", "Ray versions differ"),
         ("aws", "  container_name", "  head_image: rayproject/ray:2.61.0\n  container_name", "-py314"),
+        ("aws", TAG, "seqrec:ray2.61.0-py313", "-py314"),
+        ("aws", TAG, "seqrec:ray2.61.0-py315", "-py314"),
         ("aws", "  container_name: seqrec\n", "", "needs a container_name"),
         ("aws", "\nsetup_commands: []", "\nsetup_commands: [pip install -U ray]", "not pinned"),
         ("aws", "\nsetup_commands: []", "\nsetup_commands:\n- pip install 'ray[data]==2.60.0'", "differ"),
@@ -169,6 +171,12 @@ def test_workers_are_packed_on_nodes_up_to_each_limit(edited, changes, request_,
     file = edited("aws", *changes)
     assert seqrec.check_cluster(file, workers=most, **request_).fits is True
     assert seqrec.check_cluster(file, workers=most + 1, **request_).fits is False
+
+
+def test_a_stock_image_of_our_python_and_ray_is_accepted(edited):
+    python = (ROOT / ".python-version").read_text().strip().replace(".", "")
+    file = edited("rayjob", f"YOUR-REGISTRY/{TAG}", f"rayproject/ray:{ray.__version__}-py{python}-cpu")
+    assert seqrec.check_cluster(file).problems == []
 
 
 def test_a_cluster_without_an_autoscaler_has_only_its_replicas(edited):
