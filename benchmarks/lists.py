@@ -20,7 +20,8 @@ from benchmarks.bench import Bench
 from seqrec.data.batch import Batch
 from seqrec.data.dataset import Dataset
 from seqrec.data.shards import read_training
-from seqrec.inference.indexing import DEFAULT_RECALL, QUERIES, build_index
+from seqrec.inference.indexing import QUERIES, build_index
+from seqrec.inference.options import DEFAULT_RECALL
 from seqrec.inference.run import Run
 from seqrec.ranking.filters import Allowed
 from seqrec.ranking.ranker import Ranker

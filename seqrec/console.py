@@ -21,6 +21,11 @@ def printable(text: str) -> str:
     return "".join(c if c.isprintable() or c == "\n" else repr(c)[1:-1] for c in text)
 
 
+def say(text: str) -> None:
+    """A result in words."""
+    results.print(printable(text), soft_wrap=True)
+
+
 class MessageHandler(logging.Handler):
     def emit(self, record: logging.LogRecord) -> None:
         messages.print(

@@ -50,8 +50,8 @@ class Options(Settings):
         return cls.parse({n: given[n] for n in own if given[n] is not None or fields[n].default is None})
 
     def given(self) -> dict[str, Any]:
-        """Those that differ from their defaults."""
-        return self.model_dump(exclude_defaults=True)
+        """Those that were given, and not as None."""
+        return {name: value for name, value in self if name in self.model_fields_set and value is not None}
 
 
 @dataclass(frozen=True)
@@ -69,11 +69,7 @@ class Option:
 
     @property
     def type(self) -> Any:
-        """Without its checks, and without None."""
-        kind = self.field.annotation
-        while get_origin(kind) in (Annotated, Union, UnionType):
-            kind = get_args(kind)[0]
-        return kind
+        return plain_type(self.field.annotation)
 
     @property
     def default(self) -> Any:
@@ -95,6 +91,13 @@ class Option:
             raise SeqrecError(described(error.errors()[0], spelled)) from None
         except ValueError as error:
             raise SeqrecError(f"{spelled} {error}") from None
+
+
+def plain_type(kind: Any) -> Any:
+    """Without its checks, and without None."""
+    while get_origin(kind) in (Annotated, Union, UnionType):
+        kind = get_args(kind)[0]
+    return kind
 
 
 Declared = dict[str, Option]

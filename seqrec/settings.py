@@ -15,11 +15,6 @@ class Settings(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     @classmethod
-    def take(cls, options: dict[str, Any]) -> Self:
-        """From those of `options` that are its own, which are removed."""
-        return cls.parse({key: options.pop(key) for key in cls.model_fields if key in options})
-
-    @classmethod
     def parse(cls, values: Mapping[str, Any]) -> Self:
         """Validate what a user gave, with one message that names each bad key."""
         try:

@@ -6,18 +6,21 @@ import sys
 
 import typer
 
-from seqrec import console
-from seqrec.cli import cluster, data, judging, lists, models, online, reproducing, retraining, training
+from seqrec import console, scratch
+from seqrec.cli import data, judging, lists, production, training
+from seqrec.cli.flags import Program
 from seqrec.errors import SeqrecError
 
 app = typer.Typer(
+    cls=Program,
     help="Train sequential recommenders: a raw event log in, metrics and top-k lists out.",
     no_args_is_help=True,
     pretty_exceptions_enable=False,
     rich_markup_mode=None,
 )
-for module in (training, data, lists, judging, online, reproducing, retraining, models, cluster):
+for module in (training, data, judging, lists, production):
     app.add_typer(module.commands)
+app.add_typer(production.cluster, name="cluster", rich_help_panel=production.commands.heading)
 
 
 def main() -> None:
@@ -27,6 +30,7 @@ def main() -> None:
     logger.handlers = [console.MessageHandler()]
     logger.setLevel(logging.INFO)
     logger.propagate = False
+    scratch.sweep()
     try:
         app(prog_name="seqrec")
     except (SeqrecError, OSError) as error:

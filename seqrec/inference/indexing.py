@@ -17,7 +17,6 @@ from seqrec.ranking.states import states_of
 from seqrec.ranking.top_k import top_k
 from seqrec.storage import Location
 
-DEFAULT_RECALL = 0.97
 MIN_ITEMS = 50_000
 MIN_QUERIES, TUNING_QUERIES, QUERIES = 100, 400, 4000
 DEPTHS = (10, 30, 100, 300)

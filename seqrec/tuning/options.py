@@ -11,6 +11,8 @@ from seqrec.options import Flag, Options
 class SearchOptions(Options):
     """Searching a grid."""
 
+    grid: Annotated[Any, Flag("NAME|FILE", path=True, structured=True)] = None
+    """The settings to try: ufrec, s2pnm, or a YAML file of settings and their values."""
     search: Literal["grid", "asha"] = "grid"
     """Train every point fully, or stop the weak ones early."""
     seeds: PositiveInt | None = None

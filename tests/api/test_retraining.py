@@ -17,7 +17,7 @@ from seqrec.api.parent import Parent
 from seqrec.api.retraining import gate
 from seqrec.artifacts.publication import Publication
 from seqrec.data import item_text
-from seqrec.inference.indexing import DEFAULT_RECALL
+from seqrec.inference.options import DEFAULT_RECALL
 from seqrec.recipes import load_config
 from seqrec.storage.lease import leased
 from seqrec.training.adapting import adapted

@@ -19,8 +19,10 @@ GOOD = "user,item\n" + "".join(
 def seqrec(monkeypatch, capsys, tmp_path):
     """Run a command in this process, in an empty folder. Returns its exit status and all that it printed."""
     monkeypatch.chdir(tmp_path)
-    for name in ("handlers", "level", "propagate"):
-        monkeypatch.setattr(logging.getLogger("seqrec"), name, getattr(logging.getLogger("seqrec"), name))
+    logger = logging.getLogger("seqrec")
+    level = logger.level
+    for name in ("handlers", "propagate"):
+        monkeypatch.setattr(logger, name, getattr(logger, name))
 
     def call(*arguments):
         monkeypatch.setattr(sys, "argv", ["seqrec", *map(str, arguments)])
@@ -28,7 +30,8 @@ def seqrec(monkeypatch, capsys, tmp_path):
             cli.main()
         return stopped.value.code, "".join(capsys.readouterr())
 
-    return call
+    yield call
+    logger.setLevel(level)
 
 
 def test_the_commands_chain(seqrec, tmp_path):
@@ -66,8 +69,10 @@ def test_the_commands_chain(seqrec, tmp_path):
         (GOOD, ["--split", "time"], "needs a time column"),
         (GOOD, ["--task", "rating", "--model", "ufrec"], "ufrec only ranks"),
         (GOOD, ["--set", "model.max_len=100000000000"], "out of memory"),
-        (GOOD, ["--workers", "0"], "'workers'"),
-        (GOOD, ["--k", "0"], "'k'"),
+        (GOOD, ["--workers", "0"], "'--workers': give a number"),
+        (GOOD, ["--k", "0"], "'--k'"),
+        (GOOD, ["--min-user-events", "few"], "'--min-user-events'"),
+        (GOOD, ["--seeds", "2"], "--seeds is for a sweep"),
         ("user,item\na,x\nb,x\nb,y\n", [], "no user has the three events"),
         ("user,item\na,x\na,y\na,z\n", [], "no user has two training events"),
         (GOOD, ["--set", "train.learning_rate=1e30", "--set", "train.batch_targets=8"], "loss is not finite"),
@@ -108,12 +113,13 @@ def test_a_messy_log_on_the_command_line(seqrec, tmp_path):
     assert "unknown public set" in seqrec("data", "ml-2m")[1]
 
 
-def test_help_loads_no_heavy_library():
-    command = [sys.executable, "-X", "importtime", "-m", "seqrec", "--help"]
+@pytest.mark.parametrize("words", [[], ["run"]])
+def test_help_loads_no_heavy_library(words):
+    command = [sys.executable, "-X", "importtime", "-m", "seqrec", *words, "--help"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert "recommend" in done.stdout
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
-    assert imported & {"typer", "torch", "ray", "duckdb", "pyarrow", "numpy", "pydantic"} == {"typer"}
+    assert imported & {"typer", "torch", "ray", "duckdb", "pyarrow", "numpy"} == {"typer"}
 
 
 def test_the_rating_commands(seqrec, rated_run, tmp_path):

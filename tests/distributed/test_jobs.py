@@ -8,9 +8,8 @@ import yaml
 
 import seqrec
 from seqrec import SeqrecError
-from seqrec.api import running
+from seqrec.api.jobs import read_job
 from seqrec.distributed.placement import Placement
-from seqrec.jobs import read_job
 from seqrec.runtime import Runtime
 from seqrec.storage.lease import Lease, leased
 from seqrec.training.job import guarded
@@ -52,12 +51,13 @@ def test_the_runtime_environment_installs_what_the_package_needs():
 def test_a_job_file_keeps_its_text_however_it_was_saved(encoding, newline, tmp_path):
     (tmp_path / "job.yaml").write_text(TEXT, encoding, newline=newline)
     options = read_job(tmp_path / "job.yaml")
-    assert Placement.take(options).workers == (1, 4)
+    assert Placement.among(options).workers == (1, 4)
     assert options == {
         "log": "events.csv",
         "out": "run",
         "user": "007",
         "item": "no",
+        "workers": "1:4",
         "settings": {"train.epochs": 3},
     }
 
@@ -66,7 +66,10 @@ def test_a_job_file_keeps_its_text_however_it_was_saved(encoding, newline, tmp_p
     ("line", "message"),
     [
         ("out: other", "line 9: out is given twice"),
-        ("wokers: 2", "'wokers'"),
+        ("wokers: 2", "job.yaml has no option 'wokers'; did you mean 'workers'"),
+        ("at: 2024-01-01", "has no option 'at'"),
+        ("keep: 2", "run has no option 'keep'"),
+        ("min-rating: 1\nmin_rating: 2", "min_rating is given twice"),
         ("train: {epochs: 3}", "go under `settings:`"),
         ("search: asha", "give a --grid"),
         ("grid: 5", "a path was expected"),
@@ -90,7 +93,7 @@ def test_options_given_beside_a_job_file_win(shop_log, tmp_path):
             {"log": "${UNSET}/a.csv", "out": str(tmp_path / "run"), "k": 3, "refit": False, "settings": QUICK}
         )
     )
-    run = running.run(shop_log, job=tmp_path / "job.yaml", settings={"train.epochs": 1})
+    run = seqrec.run(shop_log, job=tmp_path / "job.yaml", settings={"train.epochs": 1})
     assert (len(run.metrics["epochs"]), run.bundle.description.model.dim, run.metrics["refit"]) == (
         1,
         16,

@@ -153,7 +153,7 @@ def test_ray_gives_what_one_partition_gives(tmp_path, monkeypatch, caplog):
 def test_a_small_log_does_not_reach_for_the_cluster(tmp_path):
     with patch("seqrec.distributed.partitions.connect", side_effect=SeqrecError("reached")) as connect:
         seqrec.prepare(random_log(0, 50), tmp_path / "small", address="head:6379", workers=4)
-        with patch("seqrec.api.preparing.CLUSTER_EVENTS", 50), pytest.raises(SeqrecError, match="reached"):
+        with patch("seqrec.api.prepare.CLUSTER_EVENTS", 50), pytest.raises(SeqrecError, match="reached"):
             seqrec.prepare(random_log(0, 50), tmp_path / "large", address="head:6379")
     assert connect.call_count == 1
 

@@ -15,13 +15,13 @@ import yaml
 
 import seqrec
 from seqrec import SeqrecError
+from seqrec.api.jobs import read_job
 from seqrec.api.parent import Parent
 from seqrec.data import overlap
 from seqrec.data.batch import Batch
 from seqrec.data.epochs import Dealer, batches, pools
 from seqrec.data.histories import SECOND, Histories
 from seqrec.data.shards import read_training
-from seqrec.jobs import read_job
 from seqrec.ranking.ranker import Ranker
 from seqrec.ranking.states import states_of
 from seqrec.recipes import load_config, recipe_names

@@ -1,37 +1,36 @@
 """Keeping a published model up to date, and the way back."""
 
-import tempfile
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from seqrec import storage
-from seqrec.api.finished import load
-from seqrec.api.plan import Plan, gathered
-from seqrec.api.preparing import require_apart
-from seqrec.api.training import config_of
+from seqrec.api.jobs import gathered
+from seqrec.api.options import RETRAIN, RUN, RoundOptions
+from seqrec.api.plan import Plan
+from seqrec.api.prepare import require_apart
+from seqrec.api.recommend import load
+from seqrec.api.retraining.rounds import Round, make_round
+from seqrec.api.train import config_of
+from seqrec.artifacts.publication import VERSIONS, Publication
+from seqrec.artifacts.run_folder import held, removed_if_unused
 from seqrec.errors import SeqrecError
+from seqrec.inference.run import Run
+from seqrec.options import keywords
+from seqrec.scratch import scratch_folder
 from seqrec.storage import PathLike
 from seqrec.storage.manifests import PUBLICATION
 
-if TYPE_CHECKING:
-    from seqrec.api.retraining.rounds import Round
-    from seqrec.inference.run import Run
 
-
+@keywords(RETRAIN, unlisted=RUN)
 def retrain(
     log: Any = None, out: PathLike | None = None, *, job: PathLike | None = None, **options: Any
-) -> "Round":
+) -> Round:
     """Train on a log that has grown, and publish the model in `out` if it beats the one that is there.
 
-    It takes the options of `run`, and `warm`, `gate` and `keep`; docs/retraining.md has the rules.
     Repeating a stopped call resumes it, and repeating a finished one changes nothing.
+    docs/retraining.md has the rules.
     """
-    from seqrec.api.retraining.rounds import RoundOptions, make_round
-    from seqrec.artifacts.publication import VERSIONS, Publication
-    from seqrec.artifacts.run_folder import held, removed_if_unused
-
     log, folder, options = gathered(log, out, job, options)
-    rules, plan = RoundOptions.take(options), Plan.parse(options)
+    rules, plan = RoundOptions.among(options), Plan.parse(options)
     for name, option in {"grid": "--grid", "from_run": "--from", "fresh_from": "--fresh-from"}.items():
         if options.get(name) is not None:
             raise SeqrecError(
@@ -46,15 +45,13 @@ def retrain(
     with (
         removed_if_unused(folder),
         held(folder / VERSIONS) as lease,  # not the folder itself, so that a roll-back need not wait
-        tempfile.TemporaryDirectory(prefix="seqrec-") as scratch,
+        scratch_folder() as scratch,
     ):
-        return make_round(Publication.open(folder), lease, log, Path(scratch), plan, rules, config)
+        return make_round(Publication.open(folder), lease, log, scratch, plan, rules, config)
 
 
-def rollback(published: PathLike, to: str | int | None = None) -> "Run":
+def rollback(published: PathLike, to: str | int | None = None) -> Run:
     """Serve the version that the current one replaced, or the version `to`."""
-    from seqrec.artifacts.publication import Publication
-
     folder = storage.resolve(published)
     storage.read_manifest(folder, PUBLICATION)
     publication = Publication.open(folder)

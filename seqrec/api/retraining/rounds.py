@@ -9,25 +9,23 @@ from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, Literal
 
-from pydantic import PositiveInt
-
 from seqrec import storage
-from seqrec.api.finished import load
+from seqrec.api.options import RoundOptions
 from seqrec.api.parent import Parent
 from seqrec.api.plan import Plan
-from seqrec.api.preparing import prepare
+from seqrec.api.prepare import prepare
+from seqrec.api.recommend import load
 from seqrec.api.retraining import gate
-from seqrec.api.training import train_run
+from seqrec.api.train import train_run
 from seqrec.artifacts.publication import Publication
 from seqrec.artifacts.run_folder import DATASET, held, remove_partial
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.errors import ClusterError, SeqrecError
-from seqrec.inference.indexing import DEFAULT_RECALL
+from seqrec.inference.options import DEFAULT_RECALL
 from seqrec.inference.run import Run
 from seqrec.ingest.splits import NothingFresh, Untimed
 from seqrec.ranking.index import FOLDER as INDEX
-from seqrec.settings import Settings
 from seqrec.storage import Location
 from seqrec.storage.lease import Lease
 from seqrec.training.adapting import adapted
@@ -41,14 +39,6 @@ AHEAD = timedelta(days=1)
 """No time zone is further ahead. A model trained on a later event would find none fresh until then."""
 
 logger = logging.getLogger("seqrec")
-
-
-class RoundOptions(Settings):
-    command: Literal["retrain"] = "retrain"
-    warm: bool = True
-    gate: Literal["better", "significant"] = "better"
-    keep: PositiveInt | None = None
-    """None is the last round's, so that a round by hand does not delete what the scheduled ones keep."""
 
 
 @dataclass(frozen=True)

@@ -2,48 +2,35 @@
 
 import atexit
 import logging
-import shutil
-import tempfile
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, nullcontext
-from typing import TYPE_CHECKING, Any, Literal
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager, nullcontext
+from typing import TYPE_CHECKING, Any
 
-from seqrec.api.finished import load
-from seqrec.api.running import run
+from seqrec.api.options import RUN
+from seqrec.api.recommend import load
+from seqrec.api.run import run
+from seqrec.console import printable
 from seqrec.errors import SeqrecError
-from seqrec.storage import PathLike
+from seqrec.inference.run import Run
+from seqrec.options import keywords
+from seqrec.scratch import scratch_folder
 
 if TYPE_CHECKING:
     import pandas as pd
 
-    from seqrec.inference.run import Run
 
-
-def fit(
-    log: Any,
-    *,
-    model: PathLike | None = None,
-    items: Any = None,
-    task: Literal["ranking", "rating"] | None = None,
-    settings: Mapping[str, Any] | None = None,
-    seed: int | None = None,
-    refit: bool = True,
-    progress: bool = True,
-    **options: Any,
-) -> "Run[pd.DataFrame]":
+@keywords(RUN, unlisted={"job", "out"})
+def fit(log: Any, *, progress: bool = True, **options: Any) -> "Run[pd.DataFrame]":
     """Train on a data frame or a file of events, as `run` does, and answer with data frames.
 
-    `items` has titles and attributes, and `settings` changes the recipe, as in {"train.epochs": 3}. Other
-    options are those of `run`, such as `user`, `item` and `time` for columns of unusual names.
+    `settings` changes the recipe, as in {"train.epochs": 3}. With `progress`, the epochs are shown on a line.
     The run lies in a temporary folder until Python exits; its `save` keeps it.
     """
     if "out" in options:
         raise SeqrecError("fit takes no folder; call save(FOLDER) on its result, or use seqrec.run")
-    folder = tempfile.mkdtemp(prefix="seqrec-fit-")
-    atexit.register(shutil.rmtree, folder, ignore_errors=True)
-    named = {"model": model, "items": items, "task": task, "settings": settings, "seed": seed, "refit": refit}
-    with _status_line() if progress else nullcontext():
-        run(log, folder, **{name: value for name, value in named.items() if value is not None}, **options)
+    with ExitStack() as stack, _status_line() if progress else nullcontext():
+        run(log, folder := stack.enter_context(scratch_folder()), **options)
+        atexit.register(stack.pop_all().close)
     return load(folder, frames=True)
 
 
@@ -53,8 +40,6 @@ class _StatusLine(logging.Handler):
     width = 0
 
     def emit(self, record: logging.LogRecord) -> None:
-        from seqrec.console import printable
-
         text = printable(record.getMessage())
         passing = text.startswith("epoch")
         if passing and self.width:

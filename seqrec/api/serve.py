@@ -1,50 +1,28 @@
-"""Using a model online: as ONNX, or over HTTP."""
+"""Answering requests over HTTP."""
 
 import asyncio
 import logging
 from contextlib import ExitStack
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from seqrec import storage
-from seqrec.api.finished import load
+from seqrec.api.options import SERVE
 from seqrec.artifacts.manifests import current, run_or_model
 from seqrec.errors import SeqrecError, extra
+from seqrec.options import keywords
 from seqrec.server.options import ServeOptions
 from seqrec.storage import PathLike
-
-if TYPE_CHECKING:
-    from seqrec.exporting.exported import Exported
 
 logger = logging.getLogger("seqrec")
 
 
-def export(run: PathLike, out: PathLike) -> "Exported":
-    """Write a run's model to the folder `out` as ONNX, with its vocabulary, and open that."""
-    with extra("onnx"):
-        import onnxscript  # noqa: F401  # torch would ask for it only halfway
-
-        from seqrec.exporting.export import write_export
-
-    bundle = load(run).bundle
-    bundle.ranker.model.cpu()
-    write_export(bundle, storage.resolve(out))
-    return load_export(out)
-
-
-def load_export(folder: PathLike, threads: int = 1) -> "Exported":
-    """Verify and open what `export` wrote, to `recommend` without torch or Ray."""
-    with extra("onnx"):
-        from seqrec.exporting.exported import Exported
-
-    return Exported(folder, threads)
-
-
+@keywords(SERVE)
 def serve(run: PathLike, **options: Any) -> None:
-    """Answer requests over HTTP until Ctrl-C or SIGTERM. The options are those of `seqrec serve`.
+    """Answer requests over HTTP until Ctrl-C or SIGTERM.
 
     If `run` is a folder that `retrain` publishes to, each newly published model is taken up.
     """
-    settings, place = ServeOptions.parse(options), storage.resolve(run)
+    settings, place = ServeOptions.among(options), storage.resolve(run)
     first = current(place)
     run_or_model(first)  # before the wait for Ray; the replicas check the rest
     with extra("serve"):

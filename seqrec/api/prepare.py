@@ -4,35 +4,33 @@ import logging
 import os
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from seqrec import storage
+from seqrec.api.options import DOWNLOAD, PLACEMENT, PREPARE
 from seqrec.data.dataset import Dataset
 from seqrec.distributed import inside_job
 from seqrec.distributed.placement import Placement
 from seqrec.errors import SeqrecError
-from seqrec.ingest.options import PrepareOptions
+from seqrec.inference.output import write_tables
+from seqrec.ingest.log import Handling
+from seqrec.ingest.options import DownloadOptions, PrepareOptions
+from seqrec.ingest.partitions import Tables
+from seqrec.ingest.prepare import prepare as prepare_log
+from seqrec.ingest.public import fetch
+from seqrec.ingest.readers.files import PATH_TYPES
+from seqrec.ingest.workspace import Workspace
+from seqrec.options import keywords
 from seqrec.storage import PathLike
-
-if TYPE_CHECKING:
-    from seqrec.ingest.partitions import Tables
-    from seqrec.ingest.workspace import Workspace
 
 CLUSTER_EVENTS = 200_000_000
 """Below this, sending the partitions out and Ray's cost for each step are not expected to pay."""
 
 
+@keywords(PREPARE, unlisted=PLACEMENT)
 def prepare(log: Any, out: PathLike, **options: Any) -> Dataset:
-    """Turn a log (paths, folders or globs, an Arrow table or a data frame) into a dataset.
-
-    The options are those of `seqrec prepare`, with underscores, such as `user`, `items`, `min_user_events`
-    and `split`. docs/data.md describes them.
-    """
-    from seqrec.inference.output import write_tables
-    from seqrec.ingest.log import Handling
-    from seqrec.ingest.prepare import prepare as prepare_log
-
-    placement, chosen, folder = Placement.take(options), PrepareOptions.parse(options), storage.resolve(out)
+    """Turn a log (paths, folders or globs, an Arrow table or a data frame) into a dataset."""
+    placement, chosen, folder = Placement.among(options), PrepareOptions.among(options), storage.resolve(out)
     require_apart(log, folder)
     set_aside = None
     if chosen.bad_rows:
@@ -51,36 +49,26 @@ def require_apart(log: Any, out: storage.Location) -> None:
 
 
 def _paths(log: Any) -> list[PathLike]:
-    from seqrec.ingest.readers.files import PATH_TYPES
-
     return [
         path for path in (log if isinstance(log, list | tuple) else [log]) if isinstance(path, PATH_TYPES)
     ]
 
 
-def prepare_public(
-    name: str,
-    out: PathLike | None = None,
-    *,
-    downloads: str | os.PathLike[str] | None = None,
-    mirror: str | None = None,
-    titles: bool = True,
-    **options: Any,
-) -> Dataset:
+@keywords(DOWNLOAD, unlisted=PLACEMENT)
+def prepare_public(name: str, out: PathLike | None = None, **options: Any) -> Dataset:
     """Download a public log such as ml-1m, show its terms, and `prepare` it, by default into data/NAME."""
-    from seqrec.ingest.public import fetch
-
-    PrepareOptions.parse({key: options[key] for key in options.keys() - Placement.model_fields.keys()})
-    folder = storage.resolve(downloads or Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "seqrec"))
-    if not isinstance(folder, Path):
+    source, preparing = DownloadOptions.among(options), PrepareOptions.among(options)
+    cache = Path(os.environ.get("XDG_CACHE_HOME") or "~/.cache", "seqrec")
+    if not isinstance(folder := storage.resolve(source.downloads or cache), Path):
         raise SeqrecError("--downloads is a folder on this machine")
-    fetched = fetch(name, folder, mirror, items=titles and "items" not in options)
-    return prepare(fetched.log, out or Path("data", name), **(fetched.options | options))
+    fetched = fetch(name, folder, source.mirror, items=source.titles and "items" not in options)
+    given = fetched.options | preparing.given() | Placement.among(options).given()
+    return prepare(fetched.log, out or Path("data", name), **given)
 
 
 def _place(
-    options: PrepareOptions, placement: Placement, local: "Tables", events: int, work: "Workspace"
-) -> "Tables":
+    options: PrepareOptions, placement: Placement, local: Tables, events: int, work: Workspace
+) -> Tables:
     """On Ray if several partitions were asked for, or if a large log meets a cluster."""
     on_cluster = placement.address or inside_job() or (placement.on_ray and os.environ.get("RAY_ADDRESS"))
     if options.partitions == 1 or not (options.partitions or (on_cluster and events >= CLUSTER_EVENTS)):
