@@ -19,32 +19,55 @@ FULL_SOFTMAX_ITEMS = 50_000
 
 class TrainConfig(Settings):
     epochs: PositiveInt = 200
+    """The most epochs."""
     patience: PositiveInt = 10
+    """Epochs without a better validation score before training stops."""
     plateau: PositiveInt = 4
+    """A ranker that is not yet clear of popularity's score has this many times the patience."""
     watch: Literal["all", "served"] = "all"
+    """Whether early stopping scores lists of all items, or the lists that will be served."""
     seen: Literal["auto", "keep", "drop"] = "auto"
     """Whether lists offer the items already in a history. `auto` is the way that validates better."""
     validation_users: PositiveInt = 50_000
+    """Early stopping looks at no more users than this. The final metrics count all."""
     batching: Literal["histories", "prefixes"] = "histories"
+    """Encode each history once, or a window for each target, as in UFRec's paper and many times slower."""
     batch_targets: PositiveInt = 1024
+    """A global batch closes once it has this many targets, and `batch_users`."""
     batch_users: PositiveInt = 16
+    """A global batch needs this many distinct users, or twice as many windows."""
     replay: float = Field(0.1, gt=0, le=1)
+    """In an epoch of a warm start, the least share of the older events."""
     context: float = Field(0.25, ge=0, lt=1)
+    """Where a history is cut into windows, the share of each that repeats earlier events as context."""
     learning_rate: PositiveFloat = 0.006
+    """Adam's rate. Like the batch size, it means the same with any number of workers."""
     table_rate: PositiveFloat = 1.0
+    """Item and user vectors move this many times as fast, but decay no faster."""
     decay: float = Field(1.0, gt=0, le=1)
+    """The learning rate is multiplied by this every `decay_epochs`."""
     decay_epochs: PositiveInt = 5
+    """The epochs between two falls of the learning rate."""
     beta1: float = Field(0.9, ge=0, lt=1)
+    """Adam's β₁."""
     beta2: float = Field(0.999, ge=0, lt=1)
+    """Adam's β₂."""
     epsilon: PositiveFloat = 1e-8
+    """Adam's ε."""
     weight_decay: NonNegativeFloat = 0.1
+    """Decoupled, and not applied to biases and norms."""
     memory: PositiveFloat = 3.0
     """If `weight_decay` is left to the data, it shrinks an untouched weight by e in so many epochs."""
     average: float = Field(0.15, ge=0, le=1)
+    """The weights are averaged over about this share of the steps so far; 0 keeps the latest."""
     precision: Precision = "auto"
+    """Of products in training; `auto` is `bf16` where the device has instructions for it."""
     softmax: Literal["auto", "full", "sampled"] = "auto"
+    """Score the whole catalogue at each step, or a sample; `auto` samples above 50,000 items."""
     negatives: PositiveInt = 2048
+    """The number of items that a sampled softmax draws."""
     updates: Literal["sparse", "dense"] = "sparse"
+    """With a sampled softmax, whether a step updates only the items that it touches, or all."""
 
     def rate(self, epoch: int) -> float:
         return self.learning_rate * self.decay ** ((epoch - 1) // self.decay_epochs)
@@ -85,8 +108,11 @@ class Config(Stage):
     """All that decides a run's result. Where it runs, and on how many workers, does not."""
 
     recipe: str
+    """The name under which the run is shown. `--model` sets it."""
     task: Task = "ranking"
+    """What is predicted. `--task` sets it."""
     seed: int = Field(0, ge=0, lt=2**63)
+    """Of the weights, the data order and dropout. `--seed` sets it."""
     pretrain: Stage | None = None
     """A stage that runs first. The main model starts from the weights that the two have in common."""
     adapt: list[str] = Field(default_factory=list)

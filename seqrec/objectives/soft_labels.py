@@ -15,6 +15,7 @@ class SoftLabelsConfig(NextItemConfig):
     kind = "soft_labels"
 
     horizon: int = Field(3, ge=1, le=100)
+    """The number of next items that are labels."""
     decay: float = Field(0.3, ge=0, le=1)
     """Each weight is this share of the one before."""
     repeats: PositiveInt | None = None

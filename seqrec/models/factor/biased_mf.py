@@ -41,6 +41,7 @@ class FactorConfig(ModelConfig):
     """The model's other tables, which `objectives.penalty.tables` can name."""
 
     dim: PositiveInt = 64
+    """The width of user and item vectors."""
 
 
 class BiasedMFConfig(FactorConfig):

@@ -29,6 +29,7 @@ class GLOMAConfig(FactorConfig):
 
     kind: Literal["gloma"] = "gloma"
     blocks: PositiveInt = 8
+    """The number of local models, each on a random block of users and items."""
     coverage: float = Field(0.8, gt=0, le=1)
     """The share of the users, and of the items, in each block."""
 

@@ -38,11 +38,17 @@ POSTERIOR_CELLS = 1 << 24
 class S2PNMConfig(FactorConfig):
     kind: Literal["s2pnm"] = "s2pnm"
     gru: PositiveInt = 32
+    """The GRU's width."""
     atoms: PositiveInt = 64
+    """The size of the dictionary."""
     activation: Literal["relu", "tanh", "sigmoid"] = "relu"
+    """Of the atoms' weights, which `relu` makes sparse."""
     variant: Literal["full", "stat", "dynm"] = "full"
+    """`stat` keeps only the user's static vector, and `dynm` only the mix of atoms."""
     dropout: float = Field(0.02, ge=0, lt=1)
+    """On the GRU's inputs and outputs."""
     read_ratings: bool = True
+    """For the rating task, whether the GRU reads each event's rating."""
 
     def build(self, facts: Facts) -> Model:
         return StaticS2PNM(self.dim, facts) if self.variant == "stat" else S2PNM(self, facts)

@@ -32,6 +32,7 @@ class SHANConfig(FactorConfig):
 
     kind: Literal["shan"] = "shan"
     recent: PositiveInt = 2
+    """The number of latest items that make up the short term."""
 
     def build(self, facts: Facts) -> Model:
         return SHAN(self, facts)

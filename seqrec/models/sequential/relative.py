@@ -33,6 +33,7 @@ class RelativeConfig(BlocksConfig):
     trend: NonNegativeFloat = 0.5
     """The weight of an item's trend in its score."""
     clock: Clock = "position"
+    """Whether the trend's recent events are the log's last in time, or each user's last."""
 
     def build(self, facts: Facts) -> Model:
         return Relative(self, facts)

@@ -28,8 +28,11 @@ class StackConfig(HeadsConfig):
     """Of any model with blocks of attention."""
 
     blocks: PositiveInt = 2
+    """The number of blocks of attention."""
     max_len: PositiveInt = 50
+    """The window: the most events read at once."""
     dropout: float = Field(0.5, ge=0, lt=1)
+    """The share of activations that training drops."""
 
 
 class BlocksConfig(StackConfig):
@@ -44,6 +47,7 @@ class BlocksConfig(StackConfig):
     """
 
     inner: PositiveInt = 256
+    """The width of the feed-forward layers."""
 
     @torch.no_grad()
     def fresh(self, facts: Facts) -> Model:

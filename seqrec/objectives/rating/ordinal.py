@@ -20,10 +20,11 @@ class OrdinalConfig(TailoredConfig):
     models = ("cfnade",)
 
     share: float = Field(1.0, ge=0, le=1)
-    """Of the ordinal cost in the loss. The rest is the plain cross-entropy."""
+    """The ordinal cost's share of the loss. The rest is the plain cross-entropy."""
     weights: NonNegativeFloat = 0.0
     """L2 on the items' own W and V, set against the cost summed over an epoch."""
     biases: NonNegativeFloat = 0.0
+    """L2 on the items' own biases."""
 
     def build(self, model: Model, facts: Facts) -> Objective:
         return Ordinal(self)

@@ -17,9 +17,13 @@ class Penalties(ObjectiveConfig):
     """Each λ is set against the error summed over an epoch: a bias of n events shrinks by n / (n + λ)."""
 
     user: NonNegativeFloat = 0.0
+    """λ, the L2 penalty on the users' vectors."""
     item: NonNegativeFloat = 0.0
+    """λ on the items' vectors."""
     user_bias: NonNegativeFloat = 0.0
+    """λ on the users' biases."""
     item_bias: NonNegativeFloat = 0.0
+    """λ on the items' biases."""
 
 
 class PenaltyConfig(Penalties):
