@@ -39,12 +39,12 @@ def is_finished(out: Location) -> bool:
 
 
 @contextmanager
-def held(out: Location) -> Iterator[Lease]:
-    """Be the only writer of a folder."""
+def held(out: Location, wait: bool = False) -> Iterator[Lease]:
+    """Be the only writer of a folder. Another one is an error, unless `wait` is set."""
     storage.check_access(out, write=True)
     if out.is_file():
         raise SeqrecError(f"{out} is a file; give --out a new or empty folder")
-    with removed_if_unused(out), leased(out) as lease:
+    with removed_if_unused(out), leased(out, wait) as lease:
         yield lease
 
 
@@ -61,12 +61,12 @@ def removed_if_unused(folder: Location) -> Iterator[None]:
 
 
 @contextmanager
-def claimed(out: Location, config: Config | None) -> Iterator[Lease]:
+def claimed(out: Location, config: Config | None, wait: bool = False) -> Iterator[Lease]:
     """Refuse a folder that holds anything but this same run. On failure, leave only what can be resumed.
 
     `config` is None while a sweep has yet to choose it.
     """
-    with held(out) as lease:
+    with held(out, wait) as lease:
         before = names_in(out)
         if CONFIG in before and config is not None:
             _check_same_config(out, stored_config(out), config)

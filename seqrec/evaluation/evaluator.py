@@ -37,7 +37,7 @@ class Scores:
 
 
 def ranking_measure(dataset: Dataset, scopes: tuple[str, ...] = tuple(SCOPES)) -> RankingMeasure:
-    return RankingMeasure(dataset.manifest["split"]["name"] == "user-fraction", scopes)
+    return RankingMeasure(dataset.manifest.split.name == "user-fraction", scopes)
 
 
 def measure_of(ranker: Ranker, dataset: Dataset, scopes: tuple[str, ...] = tuple(SCOPES)) -> Measure:
@@ -88,7 +88,7 @@ def outcomes_on(ranker: Ranker, groups: Iterable[HeldOut], measure: Measure) -> 
 
 def score(bundle: Bundle, dataset: Dataset, part: Part) -> Outcomes:
     """A saved model's outcomes on any dataset."""
-    if not dataset.manifest["split"][f"{part}_events"]:
+    if not dataset.manifest.split.events(part):
         raise SeqrecError(f"{dataset.path} has no {part} events to score")
     groups = held_out(dataset, part, Runtime(bundle.ranker.model.device), bundle)
     return outcomes_on(bundle.ranker, groups, measure_of(bundle.ranker, dataset))
@@ -127,7 +127,7 @@ def evaluate_parts(
 
 
 def protocol_of(ranker: Ranker, dataset: Dataset) -> dict[str, str]:
-    protocol = {"task": "rating", "split": dataset.manifest["split"]["name"], "dataset_hash": dataset.hash}
+    protocol = {"task": "rating", "split": dataset.manifest.split.name, "dataset_hash": dataset.hash}
     if not ranker.model.scale:
         protocol |= {"task": "ranking", "candidates": "whole catalogue", "ties": "against the target"}
     if ranker.model.reads_query_time:
@@ -143,13 +143,13 @@ def served_scope(validation: Mapping[str, Any]) -> str:
 
 
 def require_held_out(dataset: Dataset, task: Task) -> None:
-    if not dataset.manifest["split"]["evaluated_users"]:
+    if not dataset.manifest.split.evaluated_users:
         raise SeqrecError(
             "no user has the three events that training, validation and test need; "
             "check that the right column is read as the user (--user)"
         )
     for part in ("training", "validation", "test") if task == "rating" else ():
-        if part not in dataset.manifest["ratings"]:
+        if part not in dataset.manifest.ratings:
             raise SeqrecError(
                 f"the rating task needs ratings, and this log's {part} part has none; "
                 "name their column with --rating when preparing it, or use --task ranking"

@@ -23,6 +23,8 @@ class ModelConfig(Part):
 
     learns: ClassVar[bool] = True
     """Whether gradients train it. If not, it takes no objectives, and `Model.prime` is all its fitting."""
+    seeded: ClassVar[bool] = True
+    """Whether the seed has a say in what it learns."""
     sequential: ClassVar[bool] = True
     """Whether it can only learn from events that follow another."""
     dot_product: ClassVar[bool] = True

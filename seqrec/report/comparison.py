@@ -20,12 +20,12 @@ from seqrec.evaluation.options import CompareOptions
 from seqrec.evaluation.outcomes import RANKING_METRICS, RATING_METRICS, Outcomes
 from seqrec.evaluation.statistics import Estimate, difference, holm
 from seqrec.inference.run import Run
+from seqrec.models.config import ModelConfig
 from seqrec.report.scores import main_metric, outcomes_of
 
 Cell = tuple[str, str]
 """A scope and a metric."""
 PROTOCOL_WORDS = {"dataset_hash": "dataset", "query_time": "use of the target's time"}
-COUNTING = ("popular", "recentpopular", "repeat", "transitions")
 
 logger = logging.getLogger("seqrec")
 
@@ -67,7 +67,8 @@ class System:
     @cached_property
     def steady(self) -> bool:
         """Whether its model draws no random numbers, and so is the same for every seed."""
-        return stored_config(self.runs[0].path)["model"]["kind"] in COUNTING
+        kind = stored_config(self.runs[0].path)["model"]["kind"]
+        return not ModelConfig.kinds().get(kind, ModelConfig).seeded  # a plug-in need not be loaded
 
 
 def systems_of(runs: Sequence[Run]) -> list[System]:

@@ -33,8 +33,8 @@ class Yardstick:
 
 
 def _sample_of(dataset: Dataset) -> Iterator[HeldOut]:
-    split = dataset.manifest["split"]
-    limit = max(USERS, EVENTS * split["evaluated_users"] // split["test_events"])
+    split = dataset.manifest.split
+    limit = max(USERS, EVENTS * split.evaluated_users // split.test_events)
     return held_out(dataset, "test", Runtime(torch.device("cpu")), limit=limit)
 
 
@@ -54,7 +54,7 @@ def for_ranking(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
         narrow, features = [replace(users, histories=histories)], {POPULARITY: scores}
         popular.append(outcomes_on(Ranker(Popular(torch.tensor(scores)), counts, features), narrow, both))
         repeat.append(outcomes_on(Ranker(config.model.build(Facts(audience)), counts, features), narrow, own))
-    name = "recent popularity" if "time" in dataset.manifest["columns"] else "popularity"
+    name = "recent popularity" if "time" in dataset.manifest.columns else "popularity"
     return Yardstick(name, Outcomes.joined(popular)), Yardstick(
         "repeating the last items", Outcomes.joined(repeat)
     )

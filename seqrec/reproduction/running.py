@@ -14,7 +14,7 @@ from seqrec.reproduction.plan import Panel, needed
 from seqrec.reproduction.store import Slot, Store
 from seqrec.runtime import Runtime
 from seqrec.storage import Location
-from seqrec.storage.lease import Busy, leased
+from seqrec.storage.lease import Busy
 from seqrec.training.job import TrainingJob
 from seqrec.training.journal import Archive
 from seqrec.training.loop import NEVER, Pause
@@ -90,16 +90,7 @@ def _on_ray(slots: Sequence[Slot], placement: Placement, concurrent: int | None)
 @contextmanager
 def _job(slot: Slot, placement: Placement, wait: bool) -> Iterator[WholeRun]:
     """Claims the run's folder only while it trains, so that commands can share the output folder."""
-    with ExitStack() as stack:
-        while True:
-            try:
-                lease = stack.enter_context(claimed(slot.folder, slot.config))
-                break
-            except Busy:
-                if not wait:
-                    raise
-                with leased(slot.folder, wait=True):
-                    pass
+    with claimed(slot.folder, slot.config, wait) as lease:
         record_config(slot.folder, slot.config, slot.dataset)
         yield WholeRun(slot.config, slot.dataset, Archive(slot.folder, lease, placement.checkpoint_seconds))
 

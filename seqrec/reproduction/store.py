@@ -17,6 +17,7 @@ from seqrec.recipes import load_config
 from seqrec.reproduction.sources import Source
 from seqrec.storage import Location, names_in
 from seqrec.storage.lease import leased
+from seqrec.storage.manifests import FORMAT_VERSION
 from seqrec.training.adapting import adapted
 
 MARK = "reproduction.json"
@@ -84,7 +85,7 @@ class Store:
         """Commands that share the folder take turns to write datasets and results."""
         with leased(self.folder, wait=True):
             if not (self.folder / MARK).exists():
-                storage.write_json(self.folder / MARK, {"format_version": storage.manifests.FORMAT_VERSION})
+                storage.write_json(self.folder / MARK, {"format_version": FORMAT_VERSION})
             yield
 
     def dataset_folder(self, source: Source) -> Location:

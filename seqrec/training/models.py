@@ -27,7 +27,7 @@ def facts_of(config: Config, dataset: Dataset, held_out_too: bool = False) -> Fa
     if config.model.text is not None:
         features["text"] = text_vectors(dataset, config.model.text, len(facts.counts))
     features[POPULARITY] = facts.audience.astype(np.float32)
-    if "time" in dataset.manifest["columns"]:
+    if "time" in dataset.manifest.columns:
         recent = RecentPopular(None, facts)
         recent.prime(training)
         features[POPULARITY] = recent.items.weight[:, 0].numpy()
@@ -45,9 +45,9 @@ def bundle_of(
     description = Description(
         model=config.model,
         scale=ranker.model.scale,
-        columns=dataset.manifest["columns"],
+        columns=dataset.manifest.columns,
         seen=seen,
-        filters=dataset.manifest.get("filters", {}),
+        filters=dataset.manifest.filters,
         integer_ids=_integer_ids(dataset),
     )
     user_ids = [] if ranker.model.users is None else dataset.user_ids().to_pylist()
@@ -64,5 +64,5 @@ def _integer_ids(dataset: Dataset) -> list[str]:
         "user": (read_columns([shard], ["user_id"])["user_id"] for shard in dataset.shards),
         "item": [dataset.item_column("item_id", untouched=True)],
     }
-    roles = (role for role in parts if role not in dataset.manifest.get("text_ids", []))
+    roles = (role for role in parts if role not in dataset.manifest.text_ids)
     return [role for role in roles if all(as_integers(ids) is not None for ids in parts[role])]

@@ -25,7 +25,7 @@ def watched_scopes(train: TrainConfig, dataset: Dataset) -> tuple[str, ...]:
     if train.seen != "auto":
         return tuple(scope for scope, seen in SCOPES.items() if seen == train.seen)
     # Results under user-fraction are usually given without seen items, unless users repeat them.
-    both = train.watch == "served" or dataset.manifest["split"]["name"] == "user-fraction"
+    both = train.watch == "served" or dataset.manifest.split.name == "user-fraction"
     return tuple(SCOPES) if both else ("all",)
 
 

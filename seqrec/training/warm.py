@@ -59,10 +59,10 @@ class WarmStart:
 
         Only under a split by time does that tell what it has learned. Rating models need whole epochs.
         """
-        if config.task != "ranking" or dataset.manifest["split"]["name"] != "time":
+        if config.task != "ranking" or dataset.manifest.split.name != "time":
             return None
         part = "all" if refit else "training"
-        before, now = self.record["last_times"].get(part), dataset.manifest.get("last_times", {}).get(part)
+        before, now = self.record["last_times"].get(part), dataset.manifest.last_times.get(part)
         return before if None not in (before, now) and before < now else None
 
 

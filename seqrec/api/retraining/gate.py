@@ -29,7 +29,7 @@ def judge(
     metric, sign = ("rmse", -1) if config.task == "rating" else ("ndcg@10", 1)
     seen = candidate.bundle.description.seen
     # Without untouched items, the only new ones would be those that the held-out events give away.
-    new_items = bool(dataset.manifest["untouched_items"])
+    new_items = bool(dataset.manifest.untouched_items)
     as_served = bundle_of(config, dataset, held_out.ranker, seen, new_items)
     old, new = (_per_user(bundle, dataset, metric, seen) for bundle in (published.bundle, as_served))
     change = difference([new], [old])

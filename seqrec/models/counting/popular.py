@@ -28,6 +28,7 @@ def skew(counts: np.ndarray) -> float:
 
 class PopularConfig(ModelConfig):
     learns = False
+    seeded = False
     sequential = False
 
     kind: Literal["popular"] = "popular"

@@ -23,6 +23,7 @@ DOUBTED = 0.01
 
 class RecentPopularConfig(ModelConfig):
     learns = False
+    seeded = False
     sequential = False
 
     kind: Literal["recentpopular"] = "recentpopular"

@@ -14,6 +14,7 @@ from seqrec.models.counting.last_items import Entries, LastItems
 
 class RepeatConfig(ModelConfig):
     learns = False
+    seeded = False
     sequential = False
     dot_product = False
 

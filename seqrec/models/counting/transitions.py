@@ -21,6 +21,7 @@ from seqrec.models.layers.stored import Stored
 
 class TransitionsConfig(ModelConfig):
     learns = False
+    seeded = False
     dot_product = False
 
     kind: Literal["transitions"] = "transitions"
