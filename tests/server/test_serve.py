@@ -80,6 +80,13 @@ def run(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
+def other_run(tmp_path_factory):
+    """With its dataset inside it."""
+    folder = tmp_path_factory.mktemp("other") / "run"
+    return seqrec.run(planted_log(), folder, model="popular", refit=False, report=False)
+
+
+@pytest.fixture(scope="module")
 def port(run):
     with serving(InProcess(run), max_body=2000, max_history=20, max_k=30) as port:
         yield port
@@ -162,8 +169,8 @@ def test_a_model_without_its_dataset_serves_histories_only(run):
     assert b"send the user's history" in by_user.body
 
 
-def test_a_run_whose_dataset_is_damaged_is_refused(shop_run, tmp_path):
-    run = shop_run.save(tmp_path / "run")
+def test_a_run_whose_dataset_is_damaged_is_refused(other_run, tmp_path):
+    run = other_run.save(tmp_path / "run")
     run.dataset.shards[-1].write_bytes(b"junk")
     with pytest.raises(SeqrecError, match="cannot read"):
         Served(run.path)
@@ -245,9 +252,9 @@ def test_mistakes_are_reported_before_ray_starts(run, port, tmp_path):
 
 
 @pytest.fixture
-def publish(run, shop_run, tmp_path):
+def publish(run, other_run, tmp_path):
     """Of the versions, `bad` is damaged."""
-    for name, source in {"old": run, "new": shop_run, "bad": run}.items():
+    for name, source in {"old": run, "new": other_run, "bad": run}.items():
         shutil.copytree(source, tmp_path / "versions" / name)
     (tmp_path / "versions/bad/model/items.json").write_text("[]")
     return lambda name: PublicationManifest(current=f"versions/{name}").write(tmp_path)
