@@ -15,4 +15,5 @@ pip:
   - tensorboardX>=2.6
   - torch>=2.16
   - typer>=0.37
+  - sentence-transformers>=6.3 # The default model reads item text.
 excludes: [/runs/, /data/, .env, .env.*, .git, .venv, .venvs]

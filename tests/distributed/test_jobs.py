@@ -41,7 +41,8 @@ def test_each_shipped_job_is_valid_and_states_its_workers_and_gpus(job, monkeypa
 
 
 def test_the_runtime_environment_installs_what_the_package_needs():
-    needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
+    project = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+    needed = project["dependencies"] + project["optional-dependencies"]["text"]
     listed = yaml.safe_load((ROOT / "jobs/runtime-env.yaml").read_text())["pip"]
     assert listed == [requirement for requirement in needed if not requirement.startswith("ray")]
 
