@@ -56,10 +56,9 @@ PREPARE = declared(PrepareOptions) | declared(Placement, only={"address"})
 DOWNLOAD = declared(DownloadOptions) | PREPARE
 TRAIN = declared(ModelOptions, Placement, but={"refit"})
 TUNE = declared(SearchOptions, ModelOptions, Placement, but={"refit", "from_run"})
-RUN = declared(ModelOptions) | declared(ListOptions, only={"k", "seen"}) | PREPARE | PLACEMENT | TUNE
-RETRAIN = declared(RoundOptions) | {
-    name: RUN[name] for name in RUN if name not in {"from_run", "fresh_from", *SearchOptions.model_fields}
-}
+RUN = declared(ModelOptions) | declared(ListOptions, only={"k", "seen"}) | declared(PrepareOptions) | TUNE
+_NOT_IN_A_ROUND = {"from_run", "fresh_from", *SearchOptions.model_fields}
+RETRAIN = declared(RoundOptions) | {name: RUN[name] for name in RUN if name not in _NOT_IN_A_ROUND}
 RECOMMEND = LISTS | declared(Placement, but={"checkpoint_seconds"})
 COMPARE = declared(CompareOptions)
 SERVE = declared(ServeOptions)

@@ -50,7 +50,7 @@ class ListOptions(Options):
     k: PositiveInt = DEFAULT_K
     """The length of each list."""
     seen: Literal["keep", "drop"] | None = None
-    """Offer the items already in a history? A run keeps this choice; by default validation makes it."""
+    """Offer the items already in a history? By default, as the run was told or as validated best."""
     at: Annotated[Moment | None, Flag("TIME")] = None
     """With model.times=query, the moment to recommend for. By default, that of a history's last event."""
     exact: bool = False
@@ -75,7 +75,7 @@ class Offer(Options):
 
 
 class Audience(Options):
-    """Whose lists (by default, those of all users)."""
+    """Whose lists, if not everyone's."""
 
     user: Annotated[Any, Flag("ID")] = None
     """For this user only."""

@@ -50,12 +50,12 @@ Columns = Annotated[Names | None, Flag("COLUMN,COLUMN")]
 
 
 class ColumnOptions(Options):
-    """The log's columns, if they are not recognised (a name, or a number from 1)."""
+    """The log's columns, if they are not recognised."""
 
     model_config = ConfigDict(coerce_numbers_to_str=True)
 
     user: Column = None
-    """The column of users."""
+    """The column of users. Any column is given by its name, or its number counted from 1."""
     item: Column = None
     """The column of items."""
     time: Column = None

@@ -67,7 +67,9 @@ class HeadsConfig(ModelConfig):
     """Of a model with multi-head attention."""
 
     dim: PositiveInt = 64
+    """The width of states and item vectors."""
     heads: PositiveInt = 2
+    """Attention heads. They must divide `dim`."""
 
     @model_validator(mode="after")
     def _heads_divide_dim(self) -> Self:

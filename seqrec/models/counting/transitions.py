@@ -26,8 +26,11 @@ class TransitionsConfig(ModelConfig):
 
     kind: Literal["transitions"] = "transitions"
     recent: int = Field(10, ge=1, le=1000)
+    """The number of latest items that are read."""
     decay: float = Field(0.7, gt=0, le=1)
+    """Each of them counts this many times as much as the one after it."""
     reach: int = Field(5, ge=1, le=100)
+    """So many later events count as an item's successors."""
     neighbours: PositiveInt = 100
     """The successors that are kept of each item."""
     shrink: float = Field(10.0, ge=0)
