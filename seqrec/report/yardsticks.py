@@ -1,18 +1,16 @@
 """What needs no training, scored on the test part: the bar that a model has to clear."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import torch
 
 from seqrec.data.dataset import Dataset
-from seqrec.data.facts import Facts
-from seqrec.data.histories import UNKNOWN, Histories, pair_keys
 from seqrec.evaluation.evaluator import outcomes_on, ranking_measure
 from seqrec.evaluation.held_out import HeldOut, held_out
 from seqrec.evaluation.outcomes import Outcomes
-from seqrec.evaluation.ranking import DEPTH
+from seqrec.models.base import Model
 from seqrec.models.counting.popular import Popular
 from seqrec.ranking.ranker import POPULARITY, Ranker
 from seqrec.recipes import load_config
@@ -41,34 +39,16 @@ def _sample_of(dataset: Dataset) -> Iterator[HeldOut]:
 def for_ranking(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
     """The recipes `recentpopular`, or `popular` for a log without times, and `repeat`."""
     config = load_config("repeat", {})
-    facts, both, own = facts_of(config, dataset), ranking_measure(dataset), ranking_measure(dataset, ("all",))
-    popularity = facts.features[POPULARITY]
-    places = np.minimum(*(np.argsort(-scores).argsort() for scores in (facts.audience, popularity)))
-    popular, repeat = [], []
-    for users in _sample_of(dataset):
-        # No list reaches past these, except for the user's own items. So a large catalogue costs nothing.
-        head = np.flatnonzero(places < DEPTH + users.histories.lengths.max())
-        histories, spare = _narrowed(users.histories, head)
-        counts, audience = (np.pad(values[head], (0, spare)) for values in (facts.counts, facts.audience))
-        scores = np.append(popularity[head], np.full(spare, popularity.min()))
-        narrow, features = [replace(users, histories=histories)], {POPULARITY: scores}
-        popular.append(outcomes_on(Ranker(Popular(torch.tensor(scores)), counts, features), narrow, both))
-        repeat.append(outcomes_on(Ranker(config.model.build(Facts(audience)), counts, features), narrow, own))
+    facts, users = facts_of(config, dataset), list(_sample_of(dataset))
+
+    def outcomes(model: Model, *scopes: str) -> Outcomes:
+        ranker = Ranker(model, facts.counts, facts.features)
+        return outcomes_on(ranker, users, ranking_measure(dataset, scopes))
+
+    popular = outcomes(Popular(torch.tensor(facts.features[POPULARITY])), "all", "unseen")
+    repeat = outcomes(config.model.build(facts), "all")
     name = "recent popularity" if "time" in dataset.manifest.columns else "popularity"
-    return Yardstick(name, Outcomes.joined(popular)), Yardstick(
-        "repeating the last items", Outcomes.joined(repeat)
-    )
-
-
-def _narrowed(histories: Histories, head: np.ndarray) -> tuple[Histories, int]:
-    """With the items of `head` numbered first, then each user's other ones; and the most of those."""
-    items = np.where(histories.items == UNKNOWN, UNKNOWN, np.searchsorted(head, histories.items))
-    others = ~np.isin(histories.items, [UNKNOWN, *head])
-    owners = histories.owners[others]
-    keys, numbers = np.unique(pair_keys(owners, histories.items[others]), return_inverse=True)
-    numbers -= np.searchsorted(keys, pair_keys(owners, 0 * owners))
-    items[others] = len(head) + numbers
-    return replace(histories, items=items), int(numbers.max(initial=-1)) + 1
+    return Yardstick(name, popular), Yardstick("repeating the last items", repeat)
 
 
 def for_ratings(dataset: Dataset) -> tuple[Yardstick, Yardstick]:

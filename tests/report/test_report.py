@@ -107,9 +107,12 @@ def test_the_yardsticks_are_the_recipes_and_a_large_test_part_is_sampled(split, 
     items = np.where(rng.random(6000) < 0.3, 900 + users, items)  # each user has a favourite
     log = pa.table({"user": users, "item": items, "time": np.arange(6000)})
     dataset = seqrec.prepare(log, tmp_path / "data", split=split)
-    for recipe, rule in zip(("recentpopular", "repeat"), yardsticks.for_ranking(dataset), strict=True):
+    with monkeypatch.context() as large:  # the runs score every item, and the yardsticks do not
+        large.setattr("seqrec.ranking.counted.FEW_ITEMS", 0)
+        rules = yardsticks.for_ranking(dataset)
+    for recipe, rule in zip(("recentpopular", "repeat"), rules, strict=True):
         run = seqrec.train(dataset, tmp_path / recipe, model=recipe)
-        for name in rule.outcomes.columns.keys() - {"popularity"}:
+        for name in rule.outcomes.columns:
             assert rule.outcomes.columns[name].any()
             assert (rule.outcomes.columns[name] == outcomes_of(run).columns[name]).all()
         assert "do not show that the model is worth more" in page_of(run)
