@@ -5,16 +5,14 @@ Replacing the manifest is the only step that readers can notice, and it is atomi
 
 import re
 from dataclasses import dataclass
-from typing import Any, Self
+from typing import Self
 
 from seqrec import storage
+from seqrec.artifacts.manifests import VERSIONS, PublicationManifest, RoundRecord
 from seqrec.artifacts.run_folder import is_finished
 from seqrec.errors import SeqrecError
 from seqrec.storage import Location, names_in
 from seqrec.storage.lease import leased
-from seqrec.storage.manifests import PUBLICATION
-
-VERSIONS = "versions"
 
 
 @dataclass(frozen=True)
@@ -22,7 +20,7 @@ class Publication:
     folder: Location
     current: str | None
     """The name of a version. There is none before the first round has ended."""
-    rounds: list[dict[str, Any]]
+    rounds: list[RoundRecord]
     """The record of each, oldest first."""
 
     @classmethod
@@ -30,8 +28,8 @@ class Publication:
         """A folder that is absent, empty or in its first round has no rounds yet."""
         storage.check_access(folder, write=True)
         if is_finished(folder):
-            rounds = storage.read_manifest(folder, PUBLICATION).get("rounds", [])
-            return cls(folder, storage.current(folder).name, rounds)
+            manifest = PublicationManifest.read(folder)
+            return cls(folder, (folder / manifest.current).name, manifest.rounds)
         if (
             folder.is_file()
             or names_in(folder) - {VERSIONS}
@@ -53,16 +51,14 @@ class Publication:
                 self._remove(name)
         return version
 
-    def write(self, current: str | None, *records: dict[str, Any]) -> Self:
+    def write(self, current: str | None, *records: RoundRecord) -> Self:
         """Serve `current` and add the records, unless the manifest has changed since it was read."""
         with leased(self.folder, wait=True) as lease:
             if self.open(self.folder) != self or not is_finished(self.path(current or "")):
                 raise SeqrecError(f"what is published in {self.folder} has changed meanwhile; try again")
             rounds = [*self.rounds, *records]
             lease.check()
-            storage.write_manifest(
-                self.folder, PUBLICATION, {"current": f"{VERSIONS}/{current}", "rounds": rounds}
-            )
+            PublicationManifest(current=f"{VERSIONS}/{current}", rounds=rounds).write(self.folder)
         return type(self)(self.folder, current, rounds)
 
     def prune(self, keep: int) -> None:
@@ -70,12 +66,12 @@ class Publication:
         if not self.rounds:
             return
         last = self.rounds[-1]
-        published = [record["version"] for record in self.rounds if record["outcome"] == "published"]
-        kept = {*published[-keep:], *self._way_back()[:keep], last["version"], last["against"]}
-        old = {record["version"] for record in self.rounds} - kept
+        published = [record.version for record in self.rounds if record.outcome == "published"]
+        kept = {*published[-keep:], *self._way_back()[:keep], last.version, last.against}
+        old = {record.version for record in self.rounds} - kept
         for name in old & names_in(self.folder / VERSIONS):
             with leased(self.folder, wait=True):  # a roll-back may have chosen it meanwhile
-                if storage.current(self.folder) != self.path(name):
+                if self.open(self.folder).current != name:
                     self._remove(name)
 
     def earlier(self) -> str:
@@ -87,15 +83,15 @@ class Publication:
 
     def named(self, version: str) -> str:
         """By its name, or its number."""
-        there = [record["version"] for record in self.rounds if is_finished(self.path(record["version"]))]
+        there = [record.version for record in self.rounds if is_finished(self.path(record.version))]
         for name in there:
             if version == name or (version.isdecimal() and int(version) == _number(name)):
                 return name
         raise SeqrecError(f"{self.folder} holds no version {version!r}; choose {', '.join(there)}")
 
-    def record(self, version: str) -> dict[str, Any]:
+    def record(self, version: str) -> RoundRecord:
         for record in self.rounds:
-            if record["version"] == version:
+            if record.version == version:
                 return record
         raise SeqrecError(f"{self.folder / storage.MANIFEST} has no round of {version}; restore it")
 
@@ -103,8 +99,8 @@ class Publication:
         """The current version, the one that it replaced, and so on: never one that was rolled back."""
         names = [self.current or ""]
         for record in reversed(self.rounds):
-            if record["version"] == names[-1] and record["against"]:
-                names.append(record["against"])
+            if record.version == names[-1] and record.against:
+                names.append(record.against)
         return names
 
     def _remove(self, version: str) -> None:

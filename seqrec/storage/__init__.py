@@ -15,12 +15,9 @@ from seqrec.storage.manifests import (
     Manifest,
     Record,
     Stored,
-    current,
     kind_of,
     read_json,
-    read_manifest,
     write_json,
-    write_manifest,
 )
 from seqrec.storage.s3 import S3Path
 from seqrec.storage.staging import MANIFEST, is_partial, is_vacant, names_in, staged
@@ -34,7 +31,6 @@ __all__ = [
     "S3Path",
     "Stored",
     "check_access",
-    "current",
     "is_partial",
     "is_vacant",
     "kind_of",
@@ -44,10 +40,8 @@ __all__ = [
     "open_input",
     "overwrite",
     "read_json",
-    "read_manifest",
     "remove",
     "resolve",
     "staged",
     "write_json",
-    "write_manifest",
 ]

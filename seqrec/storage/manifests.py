@@ -1,7 +1,6 @@
 """JSON files, and the manifest that marks a folder as whole. Every manifest is read and migrated here."""
 
 import json
-import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
 from typing import Any, ClassVar, Self
@@ -44,12 +43,6 @@ class Record(BaseModel):
     """A manifest, or a part of one. Unknown keys are kept. A new key needs a default, or a migration."""
 
     model_config = ConfigDict(extra="allow", frozen=True)
-
-    def __getitem__(self, key: str) -> Any:
-        return self.model_dump()[key]
-
-    def get(self, key: str, default: Any = None) -> Any:
-        return self.model_dump().get(key, default)
 
 
 class Manifest(Record):
@@ -111,40 +104,3 @@ class Stored:
 
 def _damaged(path: Location, cause: object) -> SeqrecError:
     return SeqrecError(f"{path} is damaged ({cause}); restore it or make it again")
-
-
-PUBLICATION = "publication"
-
-
-def write_manifest(folder: Location, kind: str, content: Mapping[str, Any]) -> None:
-    """Mark `folder` as a whole dataset, model, run or sweep. Call this last."""
-    write_json(folder / MANIFEST, {"format_version": FORMAT_VERSION, "kind": kind, **content})
-
-
-def read_manifest(folder: Location, kind: str) -> dict[str, Any]:
-    check_access(folder)
-    if not (folder / MANIFEST).is_file():
-        cause = f"it has no {MANIFEST}" if folder.exists() else "there is no such folder"
-        raise SeqrecError(f"{folder} is not a finished {kind}: {cause}")
-    manifest = read_json(folder / MANIFEST)
-    found = manifest.get("kind") if isinstance(manifest, dict) else None
-    if found != kind:
-        raise SeqrecError(f"{folder} holds {f'a {found}' if found else 'something else'}, not a {kind}")
-    if manifest.get("format_version") != FORMAT_VERSION:
-        raise SeqrecError(
-            f"{folder} has format version {manifest.get('format_version')}, "
-            f"but this seqrec reads version {FORMAT_VERSION}; upgrade seqrec"
-        )
-    return manifest
-
-
-def current(folder: Location) -> Location:
-    """The run that is now published in a folder. Any other folder stands for itself."""
-    check_access(folder)
-    manifest = read_json(folder / MANIFEST) if (folder / MANIFEST).is_file() else None
-    if not isinstance(manifest, dict) or manifest.get("kind") != PUBLICATION:
-        return folder
-    name = read_manifest(folder, PUBLICATION).get("current")
-    if not isinstance(name, str) or not re.fullmatch(r"versions/[\w-]+", name):
-        raise SeqrecError(f"{folder / MANIFEST} is damaged (it names no version); restore it")
-    return folder / name

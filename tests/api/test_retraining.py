@@ -15,6 +15,7 @@ import seqrec
 from seqrec import SeqrecError, cli, storage
 from seqrec.api.parent import Parent
 from seqrec.api.retraining import gate
+from seqrec.artifacts.manifests import RoundRecord, RunManifest, current
 from seqrec.artifacts.publication import Publication
 from seqrec.data import item_text
 from seqrec.inference.options import DEFAULT_RECALL
@@ -67,8 +68,8 @@ def test_a_better_model_is_published_after_a_test_on_events_that_neither_saw(two
     new = seqrec.load(folder)
     assert (new.path, new.metrics["from"]["run"]) == (second.served, str(first.served))
     assert (new.metrics["from"]["weights"], new.metrics["refit"]) == ("model", True)
-    split = new.dataset.manifest["split"]
-    assert split["train_events"] > len(log(55))
+    split = new.dataset.manifest.split
+    assert split.train_events > len(log(55))
     assert second.gate["users"] == new.metrics["users"]
     scope = "all" if new.bundle.description.seen == "keep" else "unseen"
     assert second.gate["candidate"] == pytest.approx(new.metrics["test"][scope]["ndcg@10"])
@@ -146,10 +147,13 @@ def test_repeating_a_round_changes_nothing_even_after_a_roll_back(place, log):
 
 
 def test_the_way_back_skips_what_was_rolled_back_and_is_never_pruned(tmp_path):
+    verdict = {"warm": False, "outcome": "published", "reason": "", "gate": None}
+    first = RoundRecord(version="", time="", against=None, rows=1, keep=3, key="", **verdict)
+
     def publish(number):
         name, publication = f"{number:04d}-{0:08d}", Publication.open(tmp_path)
-        storage.write_manifest(publication.path(name), "run", {})
-        record = {"version": name, "outcome": "published", "against": publication.current}
+        RunManifest(dataset="dataset", dataset_hash="").write(publication.path(name))
+        record = first.model_copy(update={"version": name, "against": publication.current})
         return publication.write(name, record)
 
     for number in (1, 2, 3):
@@ -296,7 +300,7 @@ def test_a_round_in_s3_is_that_on_a_disk(two_weeks, log, s3, workers):
     run = seqrec.load(f"{s3}/shop")
     assert (run.path, run.metrics["workers"]) == (result.served, workers)
     assert result.gate == pytest.approx(two_weeks[1][1].gate, abs=0.01)
-    assert seqrec.rollback(f"{s3}/shop").path == storage.current(storage.resolve(f"{s3}/shop")) != run.path
+    assert seqrec.rollback(f"{s3}/shop").path == current(storage.resolve(f"{s3}/shop")) != run.path
 
 
 def test_the_documented_example_runs(shop_log, tmp_path, monkeypatch):

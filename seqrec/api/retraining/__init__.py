@@ -10,14 +10,14 @@ from seqrec.api.prepare import require_apart
 from seqrec.api.recommend import load
 from seqrec.api.retraining.rounds import Round, make_round
 from seqrec.api.train import config_of
-from seqrec.artifacts.publication import VERSIONS, Publication
+from seqrec.artifacts.manifests import VERSIONS, PublicationManifest
+from seqrec.artifacts.publication import Publication
 from seqrec.artifacts.run_folder import held, removed_if_unused
 from seqrec.errors import SeqrecError
 from seqrec.inference.run import Run
 from seqrec.options import keywords
 from seqrec.scratch import scratch_folder
 from seqrec.storage import PathLike
-from seqrec.storage.manifests import PUBLICATION
 
 
 @keywords(RETRAIN, unlisted=RUN)
@@ -53,7 +53,7 @@ def retrain(
 def rollback(published: PathLike, to: str | int | None = None) -> Run:
     """Serve the version that the current one replaced, or the version `to`."""
     folder = storage.resolve(published)
-    storage.read_manifest(folder, PUBLICATION)
+    PublicationManifest.read(folder)
     publication = Publication.open(folder)
     version = publication.earlier() if to is None else publication.named(str(to))
     run = load(publication.path(version))

@@ -17,6 +17,7 @@ from seqrec.api.prepare import prepare
 from seqrec.api.recommend import load
 from seqrec.api.retraining import gate
 from seqrec.api.train import train_run
+from seqrec.artifacts.manifests import RoundRecord
 from seqrec.artifacts.publication import Publication
 from seqrec.artifacts.run_folder import DATASET, held, remove_partial
 from seqrec.config import Config
@@ -26,6 +27,7 @@ from seqrec.inference.options import DEFAULT_RECALL
 from seqrec.inference.run import Run
 from seqrec.ingest.splits import NothingFresh, Untimed
 from seqrec.ranking.index import FOLDER as INDEX
+from seqrec.ranking.index import IndexManifest
 from seqrec.storage import Location
 from seqrec.storage.lease import Lease
 from seqrec.training.adapting import adapted
@@ -71,7 +73,7 @@ def make_round(
     rules: RoundOptions,
     config: Config,
 ) -> Round:
-    keep = rules.keep or (publication.rounds[-1]["keep"] if publication.rounds else KEEP)
+    keep = rules.keep or (publication.rounds[-1].keep if publication.rounds else KEEP)
     publication.prune(keep)  # the last round may have been stopped before it could
     parent = Parent(load(publication.path(publication.current))) if publication.current else None
     if parent and parent.run.metrics["protocol"]["task"] != config.task:
@@ -81,33 +83,26 @@ def make_round(
     except NothingFresh as error:
         assert parent is not None
         return _waiting(parent, f"{error.args[0]:,} events")
-    if parent and (users := dataset.manifest["split"]["evaluated_users"]) < FEWEST_USERS:
+    if parent and (users := dataset.manifest.split.evaluated_users) < FEWEST_USERS:
         return _waiting(parent, f"test events of only {users} users")
-    rows = dataset.manifest["events"] + sum(dataset.manifest["dropped"].values())
+    rows = dataset.manifest.events + sum(dataset.manifest.dropped.values())
     if publication.current and plan.preparing.get("since") is None:
-        _require_whole_log(rows, publication.record(publication.current)["rows"])
+        _require_whole_log(rows, publication.record(publication.current).rows)
 
     key = _digest(dataset.events_hash(), config.model_dump(), plan.own.refit, rules.warm, rules.gate)
-    for record in (record for record in publication.rounds if record["key"] == key):
-        logger.info(f"This round was already made, as version {record['version']}")
+    for record in (record for record in publication.rounds if record.key == key):
+        logger.info(f"This round was already made, as version {record.version}")
         return _result(publication, record)
 
     version = publication.begin(_digest(key, publication.current))
     with held(publication.path(version)) as own:
         found = _candidate(own, dataset, parent, plan, rules, config)
-    record = {
-        "version": version,
-        "time": datetime.now(UTC).isoformat(timespec="seconds"),
-        "against": publication.current,
-        **found,
-        "rows": rows,
-        "keep": keep,
-        "key": key,
-    }
-    lease.check()
-    publication = publication.write(
-        version if found["outcome"] == "published" else publication.current, record
+    now = datetime.now(UTC).isoformat(timespec="seconds")
+    record = RoundRecord(
+        version=version, time=now, against=publication.current, rows=rows, keep=keep, key=key, **found
     )
+    lease.check()
+    publication = publication.write(version if record.outcome == "published" else publication.current, record)
     publication.prune(keep)
     return _result(publication, record)
 
@@ -121,7 +116,7 @@ def _prepared(log: Any, out: Path, plan: Plan, parent: Parent | None) -> Dataset
         raise SeqrecError(
             "a round needs a time column, to tell the fresh events; name it with --time"
         ) from None
-    if "until" not in given and (future := dataset.manifest["dropped"].get("until")):
+    if "until" not in given and (future := dataset.manifest.dropped.get("until")):
         logger.warning(f"Left out {future:,} event(s) dated in the future; check the clocks behind the log")
     return dataset
 
@@ -176,7 +171,7 @@ def _index(candidate: Run, old: Location) -> None:
     """At the old index's recall, if that can be read. A model that can have none gets exact search."""
     recall = DEFAULT_RECALL
     with _warning_only(f"The new index gets the default recall of {recall}"):
-        recall = storage.read_manifest(old, "index").get("recall", recall)
+        recall = IndexManifest.read(old).recall or recall
     with _warning_only("Unlike the published model, the new one has no index"):
         candidate.build_index(recall=recall)
 
@@ -197,9 +192,9 @@ def _waiting(parent: Parent, found: str) -> Round:
     return Round("waiting", reason, parent.run.path)
 
 
-def _result(publication: Publication, record: dict[str, Any]) -> Round:
-    served, candidate = (publication.path(name) for name in (publication.current or "", record["version"]))
-    return Round(record["outcome"], record["reason"], served, candidate, record["gate"])
+def _result(publication: Publication, record: RoundRecord) -> Round:
+    served, candidate = (publication.path(name) for name in (publication.current or "", record.version))
+    return Round(record.outcome, record.reason, served, candidate, record.gate)
 
 
 def _digest(*parts: object) -> str:
