@@ -1,20 +1,18 @@
 """What a dataset's manifest.json says."""
 
-from typing import Annotated, Any
+from typing import Any
 
 from pydantic import Field
 
 from seqrec.data.facts import RatingScale
 from seqrec.storage import Manifest, Record
 
-Cut = Annotated[int | None, Field(exclude_if=lambda time: time is None)]
-"""In microseconds. Only a split by time has them."""
-
 
 class SplitCounts(Record):
     name: str
-    validation_from: Cut = None
-    test_from: Cut = None
+    validation_from: int | None = None
+    test_from: int | None = None
+    """In microseconds. Only a split by time has these two."""
     train_events: int
     validation_events: int
     test_events: int

@@ -78,7 +78,8 @@ class Manifest(Record):
             raise _damaged(path, f"{'.'.join(map(str, first['loc']))}: {first['msg']}") from None
 
     def content(self) -> dict[str, Any]:
-        return {"format_version": FORMAT_VERSION, "kind": self.kind} | self.model_dump()
+        """The JSON, without the keys that were not given."""
+        return {"format_version": FORMAT_VERSION, "kind": self.kind} | self.model_dump(exclude_unset=True)
 
     def write(self, folder: Location) -> None:
         """Mark `folder` as whole, once its other files are."""
