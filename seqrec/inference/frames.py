@@ -1,6 +1,7 @@
 """Results as pandas data frames, whose ids join with those that the model was given."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import pyarrow as pa
@@ -8,8 +9,8 @@ import pyarrow as pa
 from seqrec.artifacts.bundle import Bundle
 from seqrec.inference.options import Columns
 from seqrec.inference.sources import reading_of
-from seqrec.ingest.columns import ID_ROLES, choose_columns
-from seqrec.ingest.id_types import as_integers, text_ids
+from seqrec.ingest.columns import ID_ROLES
+from seqrec.ingest.readers.table_reader import as_integers, read_table
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -23,9 +24,8 @@ def as_frame(
     """Ids are integers as in `log`, if that is a data frame, or else as in the training log."""
     integers: Collection[str] = bundle.description.integer_ids
     if hasattr(log, "iloc"):
-        names = list(map(str, log.columns))
-        chosen = choose_columns(names, reading_of(bundle, columns), "the table")
-        integers = set(ID_ROLES) - set(text_ids(log, {role: names[chosen[role]] for role in ID_ROLES}))
+        opener = read_table(log, replace(reading_of(bundle, columns), ids_only=True))
+        integers = set(ID_ROLES) - set(opener().text_ids)
     for position, name in enumerate(table.column_names):
         wanted = ROLES.get(name) in integers and not table[name].null_count
         if wanted and (numbers := as_integers(table[name])) is not None:

@@ -1,14 +1,13 @@
 """What a user should know about a dataset before trusting its metrics. docs/data.md explains the figures."""
 
 from collections import Counter
-from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
 
+from seqrec.data.histories import pair_keys
 from seqrec.ingest.description import RARE_ITEM_EVENTS
-from seqrec.ingest.filters import pairs
 from seqrec.ingest.partitions import Partitions
 from seqrec.ingest.sequences import Sequences, changes
 from seqrec.ingest.splits import Split
@@ -19,19 +18,17 @@ _DAY = 86_400 * 10**6
 _NAMED_BOTS = 5
 
 
-@dataclass(frozen=True)
-class Scope:
-    """What auditing one partition needs to know of the whole."""
-
-    split: Split
-    mean_length: float
-    training_ends: int | None
-    """The time of the last training event."""
-
-
-def audit(partitions: Partitions, item_events: np.ndarray, scope: Scope) -> dict[str, Any]:
+def audit(
+    partitions: Partitions,
+    item_events: np.ndarray,
+    split: Split,
+    mean_length: float,
+    training_ends: int | None,
+) -> dict[str, Any]:
+    """`training_ends` is the time of the last training event."""
     counts, lengths, bots = Counter[str](), Counter[int](), list[tuple[int, str]]()
-    for part_counts, part_lengths, part_bots in partitions.map(partial(_audit_part, scope)):
+    step = partial(_audit_part, split, mean_length, training_ends)
+    for part_counts, part_lengths, part_bots in partitions.map(step):
         counts.update(part_counts)
         lengths.update(part_lengths)
         bots = sorted(bots + part_bots)[:_NAMED_BOTS]
@@ -40,7 +37,7 @@ def audit(partitions: Partitions, item_events: np.ndarray, scope: Scope) -> dict
     quantiles = np.quantile(values, list(shares.values()), weights=users, method="inverted_cdf")
     ranked, events = np.sort(item_events), item_events.sum()
     return {
-        "lengths": {"mean": scope.mean_length, **dict(zip(shares, quantiles.tolist(), strict=True))},
+        "lengths": {"mean": mean_length, **dict(zip(shares, quantiles.tolist(), strict=True))},
         "popularity": {
             "top_percent_share": float(ranked[-max(len(ranked) // 100, 1) :].sum() / events),
             "gini": float(1 + (1 - 2 * np.cumsum(ranked, dtype=float).sum() / events) / len(ranked)),
@@ -52,23 +49,23 @@ def audit(partitions: Partitions, item_events: np.ndarray, scope: Scope) -> dict
 
 
 def _audit_part(
-    scope: Scope, part: Sequences
+    split: Split, mean_length: float, training_ends: int | None, part: Sequences
 ) -> tuple[dict[str, int], dict[int, int], list[tuple[int, str]]]:
-    seen = pairs(part.owners, part.items)
+    seen = pair_keys(part.owners, part.items)
     counts = {"repeats": _repeated(np.sort(seen)), "consecutive_repeats": _repeated(seen)}
-    bots = part.lengths >= max(BOT_EVENTS, BOT_TIMES_THE_MEAN * scope.mean_length)
+    bots = part.lengths >= max(BOT_EVENTS, BOT_TIMES_THE_MEAN * mean_length)
     if "timestamps" in part.lists:
         times, moments = part.lists["timestamps"], part.lists["moments"]
-        test, tied = ~part.before(scope.split.ends(part)[1]), ~changes(moments)
+        test, tied = ~part.before(split.ends(part)[1]), ~changes(moments)
         mixed = np.zeros(moments.max() + 1, bool)  # Marks the moments with more than one item.
         mixed[moments[tied & changes(part.items)]] = True
         counts |= {
-            "duplicates": _repeated(np.sort(pairs(moments, part.items))),
+            "duplicates": _repeated(np.sort(pair_keys(moments, part.items))),
             "tied": tied.sum(),
             "test_events_on_tie_order": mixed[moments[test]].sum(),
-            "test_events_before_training_ends": (times[test] < scope.training_ends).sum(),
+            "test_events_before_training_ends": (times[test] < training_ends).sum(),
         }
-        if (scope.training_ends or 0) >= 10**14:  # Smaller times are counters, not dates.
+        if (training_ends or 0) >= 10**14:  # Smaller times are counters, not dates.
             span = BOT_EVENTS - 1
             burst = (times[span:] - times[:-span] < _DAY) & (part.owners[span:] == part.owners[:-span])
             bots[part.owners[span:][burst]] = True

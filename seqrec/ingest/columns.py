@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
-from typing import Any
+from dataclasses import dataclass, field, replace
+from typing import Any, Self
 
 from seqrec.data.histories import EVENT_COLUMNS, ITEM, TIME
 from seqrec.errors import SeqrecError, listed
@@ -44,6 +44,9 @@ class Reading:
     """How the command spells the option that names a role's column."""
     inherited: Mapping[str, Any] = field(default_factory=dict)
     """The `filters` of a model's training log. They hold where the user says nothing else."""
+
+    def changed(self, **options: Any) -> Self:
+        return replace(self, options=self.options.model_copy(update=options))
 
     def has_column(self, role: str, names: Sequence[str]) -> bool:
         given = getattr(self.options, role)

@@ -10,10 +10,9 @@ import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError
 from seqrec.ingest.columns import CARRIED, ID_ROLES, NULL_LIKE, SPACES
-from seqrec.ingest.readers.limits import MAX_ID_LENGTH
+from seqrec.ingest.readers.rows import MAX_ID_LENGTH
 from seqrec.ingest.readers.source import Source
-from seqrec.ingest.time_units import Magnitudes
-from seqrec.ingest.times import SPREADSHEET_ROUNDED, TimeFormat, parse_numbers
+from seqrec.ingest.times import SPREADSHEET_ROUNDED, Magnitudes, TimeFormat, parse_numbers
 from seqrec.ingest.workspace import select
 
 BAD_ROWS = pa.schema({"file": pa.string(), "line": pa.int64(), "cause": pa.string(), "row": pa.string()})

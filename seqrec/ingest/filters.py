@@ -1,47 +1,34 @@
 """The filters that need a user's events in order. Those that judge a row alone are in events.py."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from datetime import UTC, datetime, timedelta
 from functools import partial
 
 import numpy as np
 
+from seqrec.data.histories import pair_keys
 from seqrec.errors import SeqrecError
 from seqrec.ingest.log import Loaded
 from seqrec.ingest.options import PrepareOptions
-from seqrec.ingest.partitions import Partitions
+from seqrec.ingest.partitions import Marker, Partitions
 from seqrec.ingest.sequences import Sequences, changes
-
-Marker = Callable[[Sequences], np.ndarray]
-"""Marks the events to keep."""
 
 
 def apply_filters(loaded: Loaded, options: PrepareOptions) -> tuple[Partitions, dict[str, int]]:
     """What remains, and how many events each option dropped."""
     partitions, events, dropped = loaded.partitions, loaded.events, Counter[str]()
     for option, marker in _markers(options):
-        partitions = partitions.transform(partial(_keep, marker))
+        partitions = partitions.keep(marker)
         if not (left := sum(partitions.map(len))):
             raise SeqrecError(f"none of the {events:,} events remains after --{option}; check its value")
         dropped[option], events = events - left, left
     if max(options.min_user_events, options.min_item_events) > 1:
         items, core_dropped = _core_items(partitions, len(loaded.item_ids), events, options)
         if core_dropped.total():
-            partitions = partitions.transform(
-                partial(_keep, partial(_in_core, items, options.min_user_events))
-            )
+            partitions = partitions.keep(partial(_in_core, items, options.min_user_events))
         dropped += core_dropped
     return partitions, dict(+dropped)
-
-
-def pairs(groups: np.ndarray, items: np.ndarray) -> np.ndarray:
-    """One number for each group and item."""
-    return groups.astype(np.int64) << 32 | items
-
-
-def _keep(marker: Marker, part: Sequences) -> Sequences:
-    return part.keep(marker(part))
 
 
 def _markers(options: PrepareOptions) -> Iterator[tuple[str, Marker]]:
@@ -53,11 +40,11 @@ def _markers(options: PrepareOptions) -> Iterator[tuple[str, Marker]]:
     if options.drop_duplicates:
         yield (
             "drop_duplicates",
-            lambda part: _firsts(pairs(part.lists.get("moments", part.owners), part.items)),
+            lambda part: _firsts(pair_keys(part.lists.get("moments", part.owners), part.items)),
         )
     if options.drop_repeats:
         marks = changes if options.drop_repeats == "consecutive" else _firsts
-        yield "drop_repeats", lambda part: marks(pairs(part.owners, part.items))
+        yield "drop_repeats", lambda part: marks(pair_keys(part.owners, part.items))
 
 
 def microseconds(time: datetime) -> int:

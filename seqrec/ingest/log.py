@@ -3,7 +3,6 @@
 import logging
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
-from functools import partial
 from itertools import groupby, pairwise
 from operator import attrgetter, itemgetter
 
@@ -15,13 +14,12 @@ from seqrec.data.histories import offsets_of
 from seqrec.errors import SeqrecError, listed
 from seqrec.ingest.columns import Reading
 from seqrec.ingest.events import BAD_ROWS, Check, Tally
+from seqrec.ingest.ids import check_dropped_ids, check_placeholders
 from seqrec.ingest.partitions import LocalTables, Partitions, Tables
-from seqrec.ingest.placeholders import check_dropped_ids, check_placeholders
 from seqrec.ingest.readers.source import Log, Source, open_source
 from seqrec.ingest.sequences import Sequences
 from seqrec.ingest.spool import Piece, check_histories, number_items, partition_readers
-from seqrec.ingest.time_units import NANOSECONDS, Unit
-from seqrec.ingest.times import find_time_format
+from seqrec.ingest.times import NANOSECONDS, find_time_format
 from seqrec.ingest.workspace import Workspace, open_workspace
 
 TABLE_EVENTS = 250_000
@@ -101,7 +99,8 @@ def load(source: Source, work: Workspace, handling: Handling) -> Loaded:
     item_ids = number_items(pieces)
     files = [file for piece in pieces for file in (piece.path, piece.items_path)]
     local = LocalTables(work, list(partition_readers(pieces, handling.partitions)), files)
-    partitions = Partitions(handling.place(local, events, work).transform(partial(_ordered, unit=unit)))
+    placed = handling.place(local, events, work)
+    partitions = Partitions(placed.transform(lambda table: Sequences.order(table, unit).table()))
     check_dropped_ids(partitions, item_ids, source, tally.named)
     check_placeholders(partitions, item_ids, source)
     return Loaded(partitions, item_ids, events, dict(tally.dropped))
@@ -128,10 +127,6 @@ def report_dropped(dropped: dict[str, int]) -> None:
             logger.warning(f"Set aside {events:,} malformed row(s)")
         else:
             logger.info(f"Dropped {events:,} events for --{option.replace('_', '-')}")
-
-
-def _ordered(events: pa.Table, unit: Unit) -> pa.Table:
-    return Sequences.order(events, unit).table()
 
 
 def _report(tally: Tally, source: Source) -> int:

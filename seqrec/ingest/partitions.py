@@ -7,12 +7,15 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol, Self, TypeVar
 
+import numpy as np
 import pyarrow as pa
 
 from seqrec.ingest.sequences import Sequences
 from seqrec.ingest.workspace import Workspace, load_table, save_table
 
 Result = TypeVar("Result")
+Marker = Callable[[Sequences], np.ndarray]
+"""Marks the events to keep."""
 
 
 class Tables(Protocol):
@@ -56,5 +59,11 @@ class Partitions:
     def map(self, step: Callable[[Sequences], Result]) -> Iterator[Result]:
         return self.tables.map(lambda table: step(Sequences.from_table(table)))
 
-    def transform(self, step: Callable[[Sequences], Sequences]) -> Self:
-        return type(self)(self.tables.transform(lambda table: step(Sequences.from_table(table)).table()))
+    def keep(self, marker: Marker) -> Self:
+        """Only the marked events. These partitions may not be used again."""
+
+        def kept(table: pa.Table) -> pa.Table:
+            part = Sequences.from_table(table)
+            return part.keep(marker(part)).table()
+
+        return type(self)(self.tables.transform(kept))

@@ -15,7 +15,7 @@ from seqrec import storage
 from seqrec.data.dataset import Dataset
 from seqrec.data.manifest import DatasetManifest
 from seqrec.errors import SeqrecError
-from seqrec.ingest.audit import Scope, audit
+from seqrec.ingest.audit import audit
 from seqrec.ingest.columns import Reading
 from seqrec.ingest.description import describe
 from seqrec.ingest.filters import apply_filters, microseconds
@@ -51,7 +51,7 @@ def prepare(
             if existing is None:
                 with storage.staged(out) as folder:
                     _build(source, options, handling, work, folder, recipe)
-            elif (recipe and recipe == existing.manifest.recipe) or existing.hash == _build(
+            elif _known_to_match(existing, recipe, options) or existing.hash == _build(
                 source, options, handling, work, work.folder / "dataset", recipe
             ):
                 logger.info("%s already holds this dataset", out)
@@ -76,6 +76,12 @@ def _existing(out: storage.Location) -> Dataset | None:
         if not file.is_file():
             raise SeqrecError(f"the dataset {out} has lost {file.name}; delete it, or choose another --out")
     return dataset
+
+
+def _known_to_match(existing: Dataset, recipe: str | None, options: PrepareOptions) -> bool:
+    """Whether nothing is left to make. A file of bad rows that has gone is written again."""
+    lost = options.bad_rows and not storage.resolve(options.bad_rows).is_file()
+    return recipe is not None and recipe == existing.manifest.recipe and not lost
 
 
 def _check_options(options: PrepareOptions, source: Source) -> None:
@@ -164,9 +170,7 @@ def _build(
             "trained_items": trained,
             "new_items": len(table) - trained,
         },
-        "audit": audit(
-            partitions, item_events[order], Scope(split, events / users, last_times.get("training"))
-        ),
+        "audit": audit(partitions, item_events[order], split, events / users, last_times.get("training")),
         "recipe": recipe,
     }
     manifest = DatasetManifest(

@@ -2,15 +2,14 @@
 
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from seqrec.data.histories import offsets_of
 from seqrec.ingest.columns import CARRIED
-from seqrec.ingest.time_units import Unit
+from seqrec.ingest.times import Unit
 from seqrec.ingest.workspace import select
 
 
@@ -26,17 +25,12 @@ class Sequences:
     def order(cls, events: pa.Table, unit: Unit) -> Self:
         """Users by digest, and their events by time and then by row."""
         users = events["user_id"].combine_chunks().dictionary_encode()
-        numbers, digests = users.indices.to_numpy(), np.empty(len(users.dictionary), np.uint64)
-        digests[numbers] = events["digest"].to_numpy()
-        by_digest = np.argsort(digests)
-        if not np.diff(digests[by_digest]).all():
-            by_digest = np.lexsort((pc.rank(users.dictionary).to_numpy(), digests))
-        keys = {"owner": np.argsort(by_digest).astype(np.int32)[numbers]}
+        by_digest = _sorted_rows({"id": users.dictionary}, "md5(id), id")
+        keys = {"owner": np.argsort(by_digest).astype(np.int32)[users.indices.to_numpy()]}
         for name in ("moment", "fraction", "tie_moment", "tie_fraction"):
             if name in events.column_names:
                 keys[name] = events[name].fill_null(0).to_numpy()
-        query = f"SELECT row FROM input ORDER BY {', '.join(keys)}, row"
-        rows = select({**keys, "row": np.arange(len(events), dtype=np.int32)}, query).column(0).to_numpy()
+        rows = _sorted_rows(keys, ", ".join(keys))
 
         keys = {name: values[rows] for name, values in keys.items()}
         lists = {"items": events["item"].to_numpy()[rows]}
@@ -96,6 +90,12 @@ class Sequences:
         lengths = self.count(events)
         lists = {name: values[events] for name, values in self.lists.items()}
         return type(self)(self.user_ids.filter(lengths > 0), offsets_of(lengths[lengths > 0]), lists)
+
+
+def _sorted_rows(columns: dict[str, Any], order: str) -> np.ndarray:
+    """The numbers of the rows, in that order and then in their own."""
+    rows = np.arange(len(next(iter(columns.values()))), dtype=np.int32)
+    return select(columns | {"row": rows}, f"SELECT row FROM input ORDER BY {order}, row")["row"].to_numpy()
 
 
 def changes(values: np.ndarray) -> np.ndarray:

@@ -1,12 +1,11 @@
 """Events on disk, from which any range of users can be read.
 
-Users are ordered by the MD5 of their ids, so that any run of them is a uniform sample. The first bits of
+Users are ordered by the MD5 of their ids, so that any run of them is a uniform sample. The first digits of
 that digest are the user's bucket, and each piece of the log is stored sorted by bucket.
 """
 
 import math
 import uuid
-from binascii import a2b_hex
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -20,12 +19,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError
-from seqrec.ingest.readers.limits import MAX_HISTORY
+from seqrec.ingest.readers.rows import MAX_HISTORY
 from seqrec.ingest.workspace import load_table, save_table, select
 
 PARTITION_EVENTS, PARTITION_BYTES = 2_000_000, 200 << 20
-_BUCKET_BITS = 12
-_BUCKETS = 1 << _BUCKET_BITS
+_BUCKET_DIGITS = 3
+_BUCKETS = 16**_BUCKET_DIGITS
 
 
 @dataclass(frozen=True)
@@ -36,14 +35,9 @@ class Piece:
 
     @classmethod
     def write(cls, events: pa.Table, folder: Path) -> Self:
-        hexadecimal = (
-            select({"id": events["user_id"]}, "SELECT md5(id) FROM input").column(0).combine_chunks()
-        )
-        digests = np.frombuffer(a2b_hex(hexadecimal.buffers()[2][: 32 * len(events)]), ">u8")[::2].astype(
-            np.uint64
-        )
-        buckets = (digests >> (64 - _BUCKET_BITS)).astype(np.uint16)
-        table = events.append_column("digest", [digests]).take(np.argsort(buckets, kind="stable"))
+        query = f"SELECT ('0x' || md5(id)[:{_BUCKET_DIGITS}])::USMALLINT FROM input"
+        buckets = select({"id": events["user_id"]}, query).column(0).to_numpy()
+        table = events.take(np.argsort(buckets, kind="stable"))
         starts = np.append(0, np.cumsum(np.bincount(buckets, minlength=_BUCKETS)))
         return cls(save_table(table, folder / uuid.uuid4().hex), starts)
 

@@ -11,7 +11,7 @@ from seqrec.data.facts import Facts
 from seqrec.data.item_attributes import attribute_arrays
 from seqrec.data.item_text import text_vectors
 from seqrec.data.shards import read_columns, read_training
-from seqrec.ingest.id_types import as_integers
+from seqrec.ingest.readers.table_reader import as_integers
 from seqrec.models.base import Training
 from seqrec.models.counting.audience import audience
 from seqrec.models.counting.recent_popular import RecentPopular

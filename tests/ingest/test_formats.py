@@ -17,10 +17,13 @@ from hypothesis import strategies as st
 
 import seqrec
 from seqrec import SeqrecError
+from seqrec.ingest.columns import Reading
+from seqrec.ingest.log import read_sequences
+from seqrec.ingest.options import LogOptions
 from seqrec.ingest.readers.delimited import Delimited
 from seqrec.ingest.readers.text import Block
 from tests.helpers import DATA
-from tests.ingest.test_log import CLEAN, HISTORIES, histories
+from tests.ingest.test_log import CLEAN, HISTORIES, column, histories
 
 HEADER, *LINES = CLEAN.splitlines(keepends=True)
 JSON = (
@@ -238,6 +241,9 @@ def test_bad_rows_are_set_aside_and_counted(tmp_path):
         zip(range(2, 12, 2), ["'" + bad[0], *bad[1:]], strict=True)
     )
     assert ({row["file"] for row in rows}, rows[3]["cause"]) == ({str(log)}, "the user id is empty")
+    aside = (tmp_path / "bad.csv").rename(tmp_path / "moved.csv")
+    assert seqrec.prepare(log, tmp_path / "data", bad_rows=tmp_path / "bad.csv") == dataset
+    assert (tmp_path / "bad.csv").read_bytes() == aside.read_bytes()
 
 
 def test_a_history_has_a_limit(tmp_path, monkeypatch):
@@ -343,3 +349,32 @@ def test_public_files_equal_an_independent_count(tmp_path, name):
 def test_diginetica_is_asked_about(options, message):
     with pytest.raises(SeqrecError, match=message):
         histories(DATA / "formats/diginetica_train-item-views.csv", **options)
+
+
+def test_a_rating_key_that_first_occurs_late_is_not_passed_over(tmp_path, monkeypatch):
+    monkeypatch.setattr("seqrec.ingest.readers.text.MAX_LINE", 80)
+    events = [{"user": "u", "item": n, "shop": {"stars": 1}, "overall": []} for n in range(9)]
+    events.append({"user": "u", "item": 9, "Rating": 4})
+    log = written(tmp_path, {"log": "\n".join(map(json.dumps, events))})
+    with pytest.raises(SeqrecError, match=r"the key 'Rating', but not in its first lines.*--rating"):
+        histories(log)
+    assert histories(log, rating="none") == {"u": list("0123456789")}
+    assert column(log, "ratings", rating="Rating")[-1] == 4
+
+
+def test_a_remembered_filter_does_not_miss_types_under_another_name(tmp_path, caplog):
+    def read(content, **options):
+        reading = Reading(LogOptions(**options), inherited={"keep_events": ["Buy"]})
+        (users,) = read_sequences(written(tmp_path, {"log": content}), reading)
+        return users["item_ids"].to_pylist()
+
+    funnel = "user,item,price,step\nu,a,1,view\nu,b,2,buy\n"
+    with pytest.raises(SeqrecError, match=r"the column 'step' of .* has those types; name it with --event"):
+        read(funnel)
+    assert (read(funnel, event="step"), read(funnel, event="none")) == ([["b"]], [["a", "b"]])
+    assert read("user,item,price\nu,a,1\n") == [["a"]] and "all its events count" in caplog.text
+
+
+def test_parquet_columns_may_stand_in_any_order(tmp_path):
+    pq.write_table(pa.table({"time": [2, 1], "item": ["a", "b"], "user": [7, 7]}), tmp_path / "log.parquet")
+    assert histories(tmp_path / "log.parquet") == {"7": ["b", "a"]}

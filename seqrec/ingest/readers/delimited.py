@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.csv
 
-from seqrec.ingest.readers.limits import MAX_LINE
+from seqrec.ingest.readers.rows import MAX_LINE
 from seqrec.ingest.readers.text import Block
 
 DELIMITERS = ("\t", ",", ";", "|", " ")

@@ -13,8 +13,8 @@ from seqrec.ingest.columns import plain_name, usual_role
 from seqrec.ingest.options import PrepareOptions
 from seqrec.ingest.readers.delimited import DELIMITERS, Delimited, cells_of
 from seqrec.ingest.readers.files import File, files_of
-from seqrec.ingest.readers.json_text import Texts, is_json, json_texts, load_object
-from seqrec.ingest.readers.limits import MAX_LINE
+from seqrec.ingest.readers.json_reader import Texts, is_json, json_texts, load_object
+from seqrec.ingest.readers.rows import MAX_LINE
 from seqrec.ingest.readers.table_reader import check_sizes
 from seqrec.ingest.readers.text import Block, blocks
 from seqrec.ingest.readers.text_layout import MAX_TITLE_LINES, SAMPLE_LINES

@@ -12,16 +12,42 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError
-from seqrec.ingest.columns import Reading, choose_columns
+from seqrec.ingest.columns import CARRIED, NO_COLUMN, Reading, choose_columns, usual_role
 from seqrec.ingest.readers.files import File
-from seqrec.ingest.readers.json_text import json_texts, load_object
-from seqrec.ingest.readers.rows import Rows, rows_table
+from seqrec.ingest.readers.rows import MAX_LINE, Rows, rows_table
 from seqrec.ingest.readers.text import Block
 from seqrec.ingest.workspace import select
 
+Texts = tuple[np.ndarray, pa.Array]
+"""Some values' first lines, and their texts."""
+
+_SPARSE = {column.role: column.usual_names for column in CARRIED.values()}
+"""The roles that an event may lack, so that their key can first occur late in a file."""
+_EXACT = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=str)
+_BETWEEN = re.compile(r"[\s,\[\]]*")
+
+
+def is_json(head: Block) -> bool:
+    """Whether the first line begins an object, or the next two do."""
+    begins = [bool(re.match(r'\s*\{\s*"', line)) for line in head.lines(3)]
+    return bool(re.match(r'[\s\[]*\{\s*"', head.text)) or begins[1:] == [True, True]
+
+
+def json_texts(file: File, head: Block, later: Iterator[Block]) -> Iterator[Texts]:
+    text = itertools.chain([head], later)
+    return _elements(file, text) if re.match(r"\s*(\[|\{\s*\n)", head.text) else map(_lines, text)
+
+
+def load_object(text: str) -> dict[str, Any]:
+    """With numbers as the text that spells them. Raises ValueError for anything but an object."""
+    try:
+        return {**_EXACT.decode(text)}
+    except (TypeError, RecursionError) as error:
+        raise ValueError(error) from None
+
 
 def read_json(file: File, head: Block, later: Iterator[Block], reading: Reading) -> Rows:
-    """The columns are the keys that occur in `head`."""
+    """The columns are the keys that occur in `head`, and any of `_SPARSE` that an option names."""
     texts = json_texts(file, head, later)
     first, pointers = next(texts), dict[str, str]()
     for text in first[1].to_pylist():
@@ -30,10 +56,33 @@ def read_json(file: File, head: Block, later: Iterator[Block], reading: Reading)
     if not pointers:
         next(texts, None)  # Raises the more exact message, where there is one.
         raise SeqrecError(f"{file} is JSON, but not a flat object for each event; write one a line")
+    for role, name in reading.given.items():
+        if role in _SPARSE and usual_role(name) == role and role not in map(usual_role, pointers):
+            pointers |= dict(_leaves({name: None}, ()))
     names = file.names(list(pointers))
     chosen = choose_columns(names, reading, str(file))
     wanted = {role: pointers[names[n]] for role, n in chosen.items() if n < len(pointers)}
-    return Rows(names, chosen, (_rows(*some, wanted) for some in itertools.chain([first], texts)))
+
+    def tables() -> Iterator[pa.Table]:
+        for lines, some in itertools.chain([first], texts):
+            for role in (_SPARSE.keys() & reading.roles) - chosen.keys():
+                if late := _keys_for(role, some) - set(names):
+                    raise SeqrecError(
+                        f"{file} has the key {min(late)!r}, but not in its first lines; name it with "
+                        f"{reading.option(role)}, or give that option {NO_COLUMN!r}"
+                    )
+            yield _rows(lines, some, wanted)
+
+    return Rows(names, chosen, tables())
+
+
+def _keys_for(role: str, texts: pa.Array) -> set[str]:
+    """The objects' own keys that are usual names for the role and hold a single value."""
+    suspects = texts.filter(pc.match_substring_regex(texts, rf'"({_SPARSE[role]})"\s*:', ignore_case=True))
+    query = """SELECT DISTINCT key FROM (SELECT text, unnest(try(json_keys(text))) AS key FROM input)
+               WHERE regexp_full_match(key, $1, 'i')
+                   AND json_type(text, '/' || key) NOT IN ('OBJECT', 'ARRAY')"""
+    return set(select({"text": suspects}, query, _SPARSE[role])["key"].to_pylist())
 
 
 def _leaves(value: Any, keys: tuple[str, ...]) -> Iterator[tuple[str, str]]:
@@ -84,3 +133,35 @@ def _exactly(text: str, pointers: dict[str, str]) -> dict[str, str | None]:
             return {"fault": f"the {role} is a list, an object or broken text"}
         row[role] = json.dumps(value) if isinstance(value, bool) else value
     return row
+
+
+def _lines(block: Block) -> Texts:
+    lines = pc.utf8_ltrim(block.array(), "\N{ZERO WIDTH NO-BREAK SPACE}")  # Left where files were joined.
+    filled = np.flatnonzero(pc.invert(pc.utf8_is_space(lines)))
+    return filled + block.line, lines.take(filled)
+
+
+def _elements(file: File, blocks: Iterator[Block]) -> Iterator[Texts]:
+    """Objects that may span lines and blocks, with or without a list round them."""
+    rest, line = "", 0
+    for block in blocks:
+        text, done, line = rest + block.text, 0, line or block.line
+        numbers, texts = [], []
+        while True:
+            start = between.end() if (between := _BETWEEN.match(text, done)) else done
+            line += text.count("\n", done, start)
+            try:
+                done = _EXACT.raw_decode(text, start)[1]
+            except (ValueError, RecursionError):
+                break
+            numbers.append(line)
+            texts.append(text[start:done])
+            line += texts[-1].count("\n")
+        yield np.array(numbers, np.int64), pa.array(texts, pa.string())
+        if len(rest := text[start:]) > MAX_LINE:
+            break
+    if rest:
+        raise SeqrecError(
+            f"{file}, line {line}: no JSON object of up to {MAX_LINE:,} characters begins here; "
+            "correct it, or write one object a line"
+        )

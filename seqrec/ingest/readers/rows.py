@@ -1,10 +1,14 @@
-"""What every reader of a log format delivers."""
+"""What every reader of a log format delivers, and the sizes past which input is refused."""
 
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
+
+MAX_LINE = 1_000_000  # characters
+MAX_ID_LENGTH = 1_000  # characters
+MAX_HISTORY = 1_000_000  # events of one user
 
 
 @dataclass(frozen=True)
@@ -22,10 +26,16 @@ class Rows:
     """The value of `--layout` that was recognised, which then holds for the log's other files."""
     notes: list[str] = field(default_factory=list)
     """What the user should be told about how it is read."""
+    text_ids: list[str] = field(default_factory=list)
+    """Of "user" and "item", those whose column has a type other than integers. A text file has no types."""
 
     @property
     def columns(self) -> dict[str, str]:
         return {role: self.names[position] for role, position in self.chosen.items()}
+
+    @property
+    def unused(self) -> list[str]:
+        return [name for n, name in enumerate(self.names) if name and n not in self.chosen.values()]
 
 
 def rows_table(lines: Any, values: Mapping[str, Any], texts: Any = None, faults: Any = None) -> pa.Table:

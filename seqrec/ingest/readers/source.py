@@ -3,7 +3,8 @@
 import itertools
 import logging
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, replace
+from contextlib import suppress
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -12,9 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError, listed
-from seqrec.ingest.columns import CARRIED, ID_ROLES, Reading, usual_role
-from seqrec.ingest.id_types import text_ids
-from seqrec.ingest.options import LogOptions
+from seqrec.ingest.columns import CARRIED, NO_COLUMN, Reading, usual_role
 from seqrec.ingest.readers.files import File, files_of
 from seqrec.ingest.readers.rows import Rows
 from seqrec.ingest.readers.table_reader import read_parquet, read_table
@@ -22,6 +21,8 @@ from seqrec.ingest.readers.text_reader import read_text
 
 Log = Any
 """A path, folder or glob, or a list of them; an Arrow table; or a data frame."""
+Opener = Callable[[], Rows | None]
+"""It gives None for an empty file."""
 
 CHUNK_BYTES = 64 << 20
 _ROW_FILTERS = {"keep_events": "event", "min_rating": "rating", "drop_users": "user", "drop_items": "item"}
@@ -39,8 +40,8 @@ class Source:
     """The name of each role's column; its number where there is no header."""
     files: Sequence[File]
     """Empty for a table."""
-    openers: Sequence[Callable[[], Rows | None]]
-    """One for each file. It gives None if the file is empty."""
+    openers: Sequence[Opener]
+    """One for each file."""
     unit: str
     text_ids: list[str]
 
@@ -102,52 +103,78 @@ def _dated(dates: pa.Array, times: pa.Array) -> pa.Array:
 
 def open_source(log: Log, reading: Reading) -> Source:
     """Find the log's files, and choose its columns from the first one."""
-    openers: list[Callable[[], Rows | None]]
+    name = "the table"
     if files := files_of(log):
         name = str(files[0]) + (f" and {len(files) - 1:,} more file(s)" if files[1:] else "")
-        openers = [partial(_read_file, file, reading) for file in files]
-    else:
-        if hasattr(log, "__arrow_c_stream__") and not hasattr(log, "iloc"):
-            log = pa.table(log)  # a stream can be read only once
-        name, openers = "the table", [read_table(log, reading)]
-    if (first := next(filter(None, (opener() for opener in openers)), None)) is None:
+    elif hasattr(log, "__arrow_c_stream__") and not hasattr(log, "iloc"):
+        log = pa.table(log)  # a stream can be read only once
+
+    def openers_with(**changes: Any) -> list[Opener]:
+        changed = reading.changed(**changes)
+        return [partial(_read_file, file, changed) for file in files] or [read_table(log, changed)]
+
+    if (first := _first(openers := openers_with())) is None:
         raise SeqrecError(f"{name} is empty; a log needs a row for each event, with a user and an item")
-    if (inheriting := _with_inherited(reading, first)) != reading.options:
-        return open_source(log, replace(reading, options=inheriting))
+    if inherited := _inherited(reading, first):
+        return open_source(log, reading.changed(**inherited))
     if first.layout:  # A short last file could not be recognised alone.
-        alike = replace(reading, options=reading.options.model_copy(update={"layout": first.layout}))
-        openers = [partial(_read_file, file, alike) for file in files]
-    options = reading.options
-    needs = {
-        "event": options.keep_events,
-        "rating": options.min_rating is not None,
-        "time": "date" in first.chosen,
-    }
-    asked = [role for role in reading.given if role not in ID_ROLES] + [role for role in needs if needs[role]]
-    for role in (role for role in asked if role not in first.chosen):
-        raise SeqrecError(
-            f"an option needs the {role} column, and {name} is read without one; "
-            f"name it with {reading.option(role)}, or leave the option out"
-        )
+        openers = openers_with(layout=first.layout)
+    _check_needed_columns(first, reading, name)
     for note in itertools.chain(first.notes, _choices(first, reading)):
         logger.info(note)
-    for option in sorted(reading.inherited.keys() & _ROW_FILTERS.keys() - options.model_fields_set):
+    for option in sorted(reading.inherited.keys() & _ROW_FILTERS.keys() - reading.options.model_fields_set):
+        if option == "keep_events" and reading.options.event is None:
+            for column in first.unused:
+                if _has_types(openers_with, column, reading.inherited[option]):
+                    raise SeqrecError(
+                        f"the training log was read with --keep-events, and the column {column!r} of {name} "
+                        f"has those types; name it with {reading.option('event')}, or give that option "
+                        f"{NO_COLUMN!r} if all events count"
+                    )
         logger.warning(
             f"The training log was read with --{option.replace('_', '-')}, but {name} has no "
             f"{_ROW_FILTERS[option]} column, so all its events count"
         )
-    texts = text_ids(files[0] if files else log, first.columns)
-    return Source(name, reading, first.columns, files, openers, first.unit, texts)
+    return Source(name, reading, first.columns, files, openers, first.unit, first.text_ids)
 
 
-def _with_inherited(reading: Reading, rows: Rows) -> LogOptions:
-    taken = {
+def _first(openers: Sequence[Opener]) -> Rows | None:
+    return next(filter(None, (opener() for opener in openers)), None)
+
+
+def _check_needed_columns(rows: Rows, reading: Reading, name: str) -> None:
+    options = reading.options
+    needs = {
+        "event": options.keep_events,
+        "rating": options.min_rating is not None,
+        "time": "date" in rows.chosen,
+    }
+    for role in [*reading.given, *filter(needs.get, needs)]:
+        if role not in rows.chosen:
+            raise SeqrecError(
+                f"an option needs the {role} column, and {name} is read without one; "
+                f"name it with {reading.option(role)}, or leave the option out"
+            )
+
+
+def _has_types(openers_with: Callable[..., list[Opener]], column: str, types: list[str]) -> bool:
+    """Whether the first rows have any of these event types in that column."""
+    with suppress(SeqrecError, KeyError):  # It holds no text, or stands for a folder.
+        rows = _first(openers_with(event=column, keep_events=types))
+        for table in itertools.islice(rows.tables if rows else (), 1):
+            found = {str(value).strip().lower() for value in table["event"].unique().to_pylist()}
+            return not found.isdisjoint(map(str.lower, types))
+    return False
+
+
+def _inherited(reading: Reading, rows: Rows) -> dict[str, Any]:
+    """The training log's filters that are still to be taken over, and that these rows have a column for."""
+    return {
         option: reading.inherited[option]
         for option, role in _ROW_FILTERS.items()
         if option in reading.inherited.keys() - reading.options.model_fields_set
         and (role in rows.chosen or reading.has_column(role, rows.names))
     }
-    return reading.options.model_copy(update=taken)
 
 
 def _read_file(file: File, reading: Reading) -> Rows | None:
@@ -158,9 +185,7 @@ def _choices(rows: Rows, reading: Reading) -> Iterator[str]:
     yield "Columns: " + ", ".join(f"{role} = {name!r}" for role, name in rows.columns.items())
     if reading.ids_only:
         return
-    unused = [
-        name for position, name in enumerate(rows.names) if name and position not in rows.chosen.values()
-    ]
+    unused = rows.unused
     if "time" not in rows.chosen:
         hint = f" If one of {listed(unused)} holds times, name it with {reading.option('time')}."
         yield f"No time column: the order of the rows is the order of events.{hint if unused else ''}"

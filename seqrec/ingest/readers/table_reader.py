@@ -1,6 +1,7 @@
 """Read a Parquet file, an Arrow table or a data frame."""
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -11,8 +12,7 @@ import pyarrow.parquet as pq
 from seqrec.errors import SeqrecError
 from seqrec.ingest.columns import ID_ROLES, Reading, choose_columns
 from seqrec.ingest.readers.files import File
-from seqrec.ingest.readers.limits import MAX_ID_LENGTH, MAX_LINE
-from seqrec.ingest.readers.rows import Rows, rows_table
+from seqrec.ingest.readers.rows import MAX_ID_LENGTH, MAX_LINE, Rows, rows_table
 
 BATCH_ROWS = 100_000
 
@@ -22,26 +22,18 @@ def read_parquet(file: File, reading: Reading) -> Rows:
         schema, metadata = (parquet := pq.ParquetFile(stored)).schema_arrow, parquet.metadata
     names = file.names(schema.names)
     chosen = choose_columns(names, reading, str(file))
-    wanted = {role: names[position] for role, position in chosen.items() if position < len(schema)}
-    check_sizes(metadata, wanted.values(), MAX_ID_LENGTH, file)
+    fields = {role: schema.field(position) for role, position in chosen.items() if position < len(schema)}
+    wanted = [field.name for field in fields.values()]
+    check_sizes(metadata, wanted, MAX_ID_LENGTH, file)
 
-    def tables() -> Iterator[pa.Table]:
+    def batches() -> Iterator[pa.RecordBatch]:
         # As dictionaries, so that a long value that many rows share is not copied for each of them.
-        texts = [
-            name for name in wanted.values() if schema.field(name).type in (pa.string(), pa.large_string())
-        ]
+        texts = [field.name for field in fields.values() if field.type in (pa.string(), pa.large_string())]
         with file.open() as stored:
-            parquet, start = (
-                pq.ParquetFile(stored, metadata=metadata, read_dictionary=texts, pre_buffer=False),
-                0,
-            )
-            for batch in parquet.iter_batches(BATCH_ROWS, columns=list(wanted.values())):
-                yield _rows(
-                    start, len(batch), {role: batch[name] for role, name in wanted.items()}, wanted, file
-                )
-                start += len(batch)
+            parquet = pq.ParquetFile(stored, metadata=metadata, read_dictionary=texts, pre_buffer=False)
+            yield from (batch.select(wanted) for batch in parquet.iter_batches(BATCH_ROWS, columns=wanted))
 
-    return Rows(names, chosen, tables(), "row")
+    return _rows(names, chosen, batches(), file, fields)
 
 
 def read_table(log: Any, reading: Reading) -> Callable[[], Rows]:
@@ -50,22 +42,25 @@ def read_table(log: Any, reading: Reading) -> Callable[[], Rows]:
     if not is_pandas and not hasattr(log, "__arrow_c_stream__"):
         raise SeqrecError(f"a log is a path, an Arrow table or a data frame, not a {type(log).__name__}")
     try:
-        table = log if is_pandas else pa.table(log)
-        names = [str(name) for name in (table.columns if is_pandas else table.column_names)]
+        whole = log if is_pandas else pa.table(log)
+        names = [str(name) for name in (whole.columns if is_pandas else whole.column_names)]
         chosen = choose_columns(names, reading, "the table")
         # Of a pandas frame only the chosen columns are converted, as the others may hold any object.
-        columns = [pa.array(table.iloc[:, n]) if is_pandas else table.column(n) for n in chosen.values()]
+        columns = [pa.array(whole.iloc[:, n]) if is_pandas else whole.column(n) for n in chosen.values()]
     except (pa.ArrowException, OverflowError) as error:
         raise SeqrecError(f"cannot read the table: {error}; give each column one type") from None
-    wanted = {role: names[position] for role, position in chosen.items()}
+    table = pa.table(columns, [names[position] for position in chosen.values()])
+    fields, batches = dict(zip(chosen, table.schema, strict=True)), table.to_batches(BATCH_ROWS)
+    return lambda: _rows(names, chosen, batches, "the table", fields)
 
-    def tables() -> Iterator[pa.Table]:
-        start = 0
-        for batch in pa.table(columns, list(chosen)).to_batches(BATCH_ROWS):
-            yield _rows(start, len(batch), batch, wanted, "the table")
-            start += len(batch)
 
-    return lambda: Rows(names, chosen, tables(), "row")
+def as_integers(ids: pa.Array | pa.ChunkedArray) -> pa.Array | pa.ChunkedArray | None:
+    """Ids, which are kept as text, as they were if they were integers. None if that changes any, as 007."""
+    for kind in (pa.int64(), pa.uint64()):
+        with suppress(pa.ArrowInvalid):
+            if (numbers := ids.cast(kind)).cast(pa.string()).equals(ids):
+                return numbers
+    return None
 
 
 def check_sizes(metadata: pq.FileMetaData, names: Collection[str], longest: int, file: File) -> None:
@@ -82,12 +77,28 @@ def check_sizes(metadata: pq.FileMetaData, names: Collection[str], longest: int,
                 )
 
 
-def _rows(start: int, length: int, columns: Any, names: Mapping[str, str], source: object) -> pa.Table:
-    texts = {
-        role: _as_text(columns[role], role, f"the {role} column {name!r} of {source}")
-        for role, name in names.items()
-    }
-    return rows_table(np.arange(length) + start + 1, texts)
+def _rows(
+    names: list[str],
+    chosen: dict[str, int],
+    batches: Iterable[pa.RecordBatch],
+    source: object,
+    fields: Mapping[str, pa.Field],
+) -> Rows:
+    """Each batch has the `fields` of the roles, in their order."""
+
+    def tables() -> Iterator[pa.Table]:
+        first = 1
+        for batch in batches:
+            texts = {
+                role: _as_text(values, role, f"the {role} column {field.name!r} of {source}")
+                for (role, field), values in zip(fields.items(), batch.columns, strict=True)
+            }
+            yield rows_table(np.arange(first, first + len(batch)), texts)
+            first += len(batch)
+
+    kinds = {role: getattr(field.type, "value_type", field.type) for role, field in fields.items()}
+    text_ids = [role for role in ID_ROLES if role in kinds and not pa.types.is_integer(kinds[role])]
+    return Rows(names, chosen, tables(), "row", text_ids=text_ids)
 
 
 def _as_text(values: pa.Array, role: str, column: str) -> pa.Array:

@@ -12,7 +12,7 @@ import pyarrow as pa
 
 from seqrec.errors import SeqrecError
 from seqrec.ingest.readers.files import File
-from seqrec.ingest.readers.limits import MAX_LINE
+from seqrec.ingest.readers.rows import MAX_LINE
 
 _BOMS = {
     codecs.BOM_UTF32_LE: "utf-32",  # Before UTF-16's, with which it begins.

@@ -1,7 +1,7 @@
 """The layout of a text log, from its first lines: the delimiter, the header and where the events start."""
 
 import re
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 from seqrec.errors import SeqrecError
 from seqrec.ingest.columns import ID_ROLES, Reading, choose_columns, names_ids, usual_role
@@ -96,11 +96,9 @@ def find_layout(lines: list[str], first_line: int, reading: Reading, file: File)
         )
     else:
         given = _time_column(first, rest, set(given.values())) | given
-    numbered = reading.options.model_copy(
-        update={role: n for role, n in given.items() if role in reading.roles}
-    )
+    numbered = reading.changed(**{role: n for role, n in given.items() if role in reading.roles})
     names = file.names([str(number) for number in range(1, len(first) + 1)])
-    chosen = choose_columns(names, replace(reading, options=numbered), str(file))
+    chosen = choose_columns(names, numbered, str(file))
     return Layout(Delimited(delimiter, len(first)), names, chosen, 0)
 
 

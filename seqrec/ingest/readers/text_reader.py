@@ -11,8 +11,7 @@ import pyarrow.compute as pc
 from seqrec.ingest.columns import ID_ROLES, Reading, choose_columns
 from seqrec.ingest.readers.delimited import Delimited, cells_of
 from seqrec.ingest.readers.files import File
-from seqrec.ingest.readers.json_reader import read_json
-from seqrec.ingest.readers.json_text import is_json
+from seqrec.ingest.readers.json_reader import is_json, read_json
 from seqrec.ingest.readers.rows import Rows, rows_table
 from seqrec.ingest.readers.text import Block, blocks
 from seqrec.ingest.readers.text_layout import (
