@@ -21,7 +21,10 @@ from seqrec.settings import Settings, described
 
 @dataclass(frozen=True)
 class Flag:
-    """How an option is written on the command line and in a job file, where its type does not say so."""
+    """How an option is written on the command line and in a job file, where its type does not say so.
+
+    It annotates the whole field, as in `Annotated[str | None, Flag("FILE")]`.
+    """
 
     metavar: str | None = None
     name: str | None = None
@@ -35,6 +38,7 @@ class Flag:
 
 
 PYTHON_ONLY = Flag("no flag")
+"""Marks an option that only Python and job files can give."""
 
 
 class Options(Settings):
@@ -45,9 +49,9 @@ class Options(Settings):
     @classmethod
     def among(cls, given: Mapping[str, Any]) -> Self:
         """From those of the given options that are its own. None stands for an option's default."""
-        fields = cls.model_fields
-        own = (name for name in fields if name in given)
-        return cls.parse({n: given[n] for n in own if given[n] is not None or fields[n].default is None})
+        own = {name: given[name] for name in cls.model_fields if name in given}
+        unset = {name for name in own if own[name] is None and cls.model_fields[name].default is not None}
+        return cls.parse({name: own[name] for name in own if name not in unset})
 
     def given(self) -> dict[str, Any]:
         """Those that were given, and not as None."""
@@ -56,6 +60,8 @@ class Options(Settings):
 
 @dataclass(frozen=True)
 class Option:
+    """One field of a group."""
+
     group: type[Options]
     name: str
 
@@ -66,10 +72,6 @@ class Option:
     @property
     def flag(self) -> Flag:
         return next((flag for flag in reversed(self.field.metadata) if isinstance(flag, Flag)), Flag())
-
-    @property
-    def type(self) -> Any:
-        return plain_type(self.field.annotation)
 
     @property
     def default(self) -> Any:

@@ -7,7 +7,6 @@ from seqrec.api.parent import Parent
 from seqrec.artifacts.run_folder import MODEL
 from seqrec.data.dataset import Dataset
 from seqrec.evaluation.options import CompareOptions
-from seqrec.inference.run import Run
 from seqrec.options import keywords
 from seqrec.report.comparison import Common, Comparison, compare_runs
 from seqrec.report.scores import run_in
@@ -21,9 +20,8 @@ def compare(*runs: PathLike, **options: Any) -> Comparison:
     A sweep stands for its winner. Nothing is written.
     """
     chosen, opened = CompareOptions.among(options), [run_in(run) for run in runs]
-    common = None if chosen.dataset is None else _common(Dataset.open(chosen.dataset), opened)
+    if chosen.dataset is None:
+        return compare_runs(opened, None, chosen)
+    dataset = Dataset.open(chosen.dataset)
+    common = Common(dataset, opened, lambda run: Parent(run).first_unseen(MODEL, dataset))
     return compare_runs(opened, common, chosen)
-
-
-def _common(dataset: Dataset, runs: list[Run]) -> Common:
-    return Common(dataset, runs, lambda run: Parent(run).first_unseen(MODEL, dataset))

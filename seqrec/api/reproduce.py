@@ -8,13 +8,12 @@ from seqrec.distributed.placement import Placement
 from seqrec.errors import SeqrecError
 from seqrec.options import keywords
 from seqrec.reproduction import experiment
-from seqrec.reproduction.experiment import Reproduction
 from seqrec.reproduction.options import ReproduceOptions
 from seqrec.storage import PathLike
 
 
 @keywords(REPRODUCE)
-def reproduce(paper: str, data: PathLike, out: PathLike, **options: Any) -> Reproduction:
+def reproduce(paper: str, data: PathLike, out: PathLike, **options: Any) -> experiment.Reproduction:
     """Run the experiments of "ufrec" or "s2pnm", and print them beside the paper's figures.
 
     No finished run is made again. With `workers` or another option for Ray, several runs go at once.

@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal, get_args, get_origin
 import typer
 from typer.core import TyperCommand, TyperGroup
 
-from seqrec.options import PYTHON_ONLY, Declared, Option
+from seqrec.options import PYTHON_ONLY, Declared, Option, plain_type
 
 RunFolder = Annotated[str, typer.Argument(metavar="RUN", help="The folder of a finished run.")]
 Out = Annotated[str, typer.Option(metavar="FOLDER", help="The folder to write.")]
@@ -36,13 +36,10 @@ class Commands(typer.Typer):
 
             @wraps(action)
             def command(**typed: Any) -> None:
-                given = {name: typed.pop(name) for name in flags}
-                checked = {
-                    n: flags[n].read(text, _spelled(n, flags[n]))
-                    for n, text in given.items()
-                    if text is not None
-                }
-                action(**typed, **checked)
+                for name, option in flags.items():
+                    if (text := typed.pop(name)) is not None:
+                        typed[name] = option.read(text, _spelled(name, option))
+                action(**typed)
 
             parameters = [p for p in own.values() if p.kind != p.VAR_KEYWORD and p.name not in flags]
             parameters += [_parameter(name, option, required=name in own) for name, option in flags.items()]
@@ -61,15 +58,16 @@ def _spelled(name: str, option: Option) -> str:
 def _parameter(name: str, option: Option, required: bool) -> inspect.Parameter:
     """Typer reads switches and completes choices. It passes any other value on as text."""
     flag, text, default = _spelled(name, option), option.help, option.default
-    if option.type is bool and default:
+    plain = plain_type(option.field.annotation)
+    if plain is bool and default:
         flag, text = f"{flag}/--no-{flag[2:]}", f"{text} On by default."
     elif default:
         text += f" By default {default}."
-    choices = get_args(option.type) if get_origin(option.type) is Literal else ()
-    kind = option.type if choices or option.type is bool else str
+    choices = get_args(plain) if get_origin(plain) is Literal else ()
+    kind = plain if choices or plain is bool else str
     if option.flag.repeated:
         kind, text = list[str], f"{text} Repeatable."
-    metavar = option.flag.metavar or "|".join(choices) or {int: "N", float: "X"}.get(option.type)
+    metavar = option.flag.metavar or "|".join(choices) or {int: "N", float: "X"}.get(plain)
     shown = typer.Option(flag, metavar=metavar, help=text, rich_help_panel=option.heading)
     return inspect.Parameter(
         name,

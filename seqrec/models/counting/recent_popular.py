@@ -28,7 +28,7 @@ class RecentPopularConfig(ModelConfig):
 
     kind: Literal["recentpopular"] = "recentpopular"
     half_life_days: float | None = Field(None, ge=1e-6)
-    """The age at which an event counts half. By default, a tenth of the training events' mean age."""
+    """The age at which a user counts half. By default a tenth of the mean age, counted in later events."""
 
     @property
     def needs(self) -> set[Need]:
