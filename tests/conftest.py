@@ -1,4 +1,6 @@
 import os
+from contextlib import ExitStack
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
@@ -14,18 +16,38 @@ settings.load_profile("quick")
 torch.set_num_threads(1)  # the tensors are tiny
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["HF_HUB_OFFLINE"] = "1"  # `make text-model` fetches the one model that a test loads.
+SHARED_RAY = ExitStack()
 
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """Under `make test`, one process takes the tests that start Ray, which suffer from each other.
 
-    They last longest, so they go first.
+    They last longest, so they go first. Those that share a Ray go side by side.
     """
     for item in items:
         if item.get_closest_marker("ray") and not item.get_closest_marker("xdist_group"):
             item.add_marker(pytest.mark.xdist_group("ray"))
+    items.sort(key=lambda item: "shared_ray" not in item.fixturenames)
     items.sort(key=lambda item: ("ray",) not in [mark.args for mark in item.iter_markers("xdist_group")])
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_teardown(nextitem):
+    try:
+        return (yield)
+    finally:
+        if nextitem is None or "shared_ray" not in nextitem.fixturenames:
+            SHARED_RAY.close()
+
+
+@pytest.fixture
+def shared_ray():
+    """A private Ray that lasts while the next test wants it too. Ask for it with `usefixtures`."""
+    from seqrec.distributed.cluster import connect, environment
+
+    SHARED_RAY.enter_context(environment(PYTHONPATH=str(Path(__file__).parents[1])))
+    SHARED_RAY.enter_context(connect("local", cpus=3, gpus=0))
 
 
 @pytest.fixture(params=["cpu", pytest.param("cuda", marks=pytest.mark.gpu)])

@@ -20,9 +20,11 @@ RAY = [sys.executable, "-m", "ray.scripts.scripts"]
 # `ray start` will not join a cluster that is kept to loopback, so a node is started as Ray's own tests do.
 NODE = """
 import signal, sys
+from ray._private import utils
 from ray._private.node import Node
 from ray._private.parameter import RayParams
 
+utils.get_dashboard_dependency_error = ImportError  # for the light agent of a minimal install
 node = Node(RayParams(
     gcs_address=sys.argv[1], node_ip_address="127.0.0.1", num_cpus=1, num_gpus=0, object_store_memory=10**8,
     min_worker_port=0, max_worker_port=0, dashboard_agent_listen_port=0, include_log_monitor=False,
@@ -42,7 +44,7 @@ def until(condition, seconds=120, explain=lambda: "waited in vain"):
     deadline = time.monotonic() + seconds
     while not (result := condition()):
         assert time.monotonic() < deadline, explain()
-        time.sleep(0.02)
+        time.sleep(0.05)
     return result
 
 
@@ -140,12 +142,16 @@ class S3Server:
         bucket, _, key = url.removeprefix("s3://").partition("/")
         self.client.put_object(Bucket=bucket, Key=key, Body=content)
 
+    def names(self, url):
+        """The key of each file below a URL."""
+        bucket, _, prefix = url.removeprefix("s3://").partition("/")
+        entries = self.client.list_objects_v2(Bucket=bucket, Prefix=prefix).get("Contents", [])
+        return [entry["Key"] for entry in entries if not entry["Key"].endswith("/")]
+
     def objects(self, url):
         """The content of each file of a bucket."""
         bucket = url.removeprefix("s3://")
-        keys = [entry["Key"] for entry in self.client.list_objects_v2(Bucket=bucket).get("Contents", [])]
-        files = (key for key in keys if not key.endswith("/"))
-        return {key: self.client.get_object(Bucket=bucket, Key=key)["Body"].read() for key in files}
+        return {key: self.client.get_object(Bucket=bucket, Key=key)["Body"].read() for key in self.names(url)}
 
 
 class Cluster:
@@ -169,6 +175,12 @@ class Cluster:
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0",
             "GLOO_SOCKET_IFNAME": "lo0" if sys.platform == "darwin" else "lo",
             "RAY_TRAIN_HEALTH_CHECK_INTERVAL_S": "0.5",
+            # All nodes share this machine's cores with the other tests.
+            "RAY_worker_niceness": "0",
+            "RAY_enable_worker_prestart": "0",
+            "RAY_prestart_worker_first_driver": "0",
+            "RAY_enable_metrics_collection": "0",
+            "RAY_task_events_report_interval_ms": "0",
             "RAY_health_check_period_ms": "1000",
             "RAY_health_check_initial_delay_ms": "1000",
             "RAY_health_check_failure_threshold": "3",

@@ -15,7 +15,9 @@ from pathlib import Path
 import psutil
 import pytest
 
+from seqrec import scratch
 from seqrec.distributed import inside_job
+from tests.servers import until
 
 PRELUDE = """
 import json, os, pathlib, signal, sys, time
@@ -211,6 +213,19 @@ except KeyboardInterrupt:
 
 
 @pytest.mark.ray
+def test_what_a_killed_command_leaves_is_removed_by_the_next(start: Start) -> None:
+    driver = start("with connect(None, cpus=1, gpus=0): pause()")
+    driver.wait_for_pause()
+    folder = driver.ray_folder()
+    scratch.sweep(Path("/tmp"))
+    assert list(folder.glob("session_*"))
+    driver.process.kill()
+    until(lambda: not driver.processes())
+    scratch.sweep(Path("/tmp"))
+    assert not folder.parent.exists()
+
+
+@pytest.mark.ray
 def test_joins_a_cluster_and_leaves_it_running(start: Start) -> None:
     head = start("""
 with connect(None, cpus=1, gpus=0):
@@ -243,12 +258,12 @@ def test_a_bad_address_is_refused_at_once(start: Start) -> None:
         closed.bind(("127.0.0.1", 0))
         dead = f"127.0.0.1:{closed.getsockname()[1]}"
         driver = start(f"""
+ray.init = lambda **_: sys.exit("left to Ray, which retries for minutes")
 for address in ["{dead}", "http://{dead}", "127.0.0.1"]:
-    began = time.monotonic()
     try:
         with connect(address, cpus=1, gpus=0):
             sys.exit("connected")
     except SeqrecError as error:
-        assert address in str(error) and time.monotonic() - began < 10
+        assert address in str(error)
 """)
         assert (driver.finish(), driver.output) == (0, "")

@@ -2,8 +2,10 @@
 
 import io
 import json
+import re
 import shutil
 import sys
+import time
 
 import pyarrow.parquet as pq
 import pytest
@@ -40,8 +42,13 @@ def losses(metrics):
 
 
 @pytest.mark.timeout(400)
-@pytest.mark.parametrize("lost", ["worker", pytest.param("node", marks=pytest.mark.slow)])
-def test_a_submitted_job_goes_from_s3_to_s3_through_a_kill(lost, cluster, project, shop_log, s3, s3_server):
+def test_a_submitted_job_goes_from_s3_to_s3_through_the_loss_of_a_worker_and_of_a_node(
+    cluster, project, shop_log, s3, s3_server
+):
+    def next_checkpoint():
+        before = set(s3_server.names(f"{s3}/runs/ufrec/checkpoints"))
+        until(lambda: time.sleep(0.2) or set(s3_server.names(f"{s3}/runs/ufrec/checkpoints")) - before)
+
     cluster.have_nodes(2)
     s3_server.put(f"{s3}/logs/events.csv", shop_log.read_bytes())
     words = "run", "--job=jobs/ufrec.yaml", "--gpus-per-worker=0", "--cpus-per-worker=1", "--no-refit"
@@ -53,14 +60,14 @@ def test_a_submitted_job_goes_from_s3_to_s3_through_a_kill(lost, cluster, projec
         assert "seqrec" in uploaded and not uploaded & {".env", "runs", "data"}
         output = job.ends()
     with cluster.submit(project, *words, "--checkpoint-seconds=0.2", options=storage) as job:
-        job.says("epoch   1")
-        if lost == "worker":
-            cluster.train_workers()[0].kill()
-        else:
-            cluster.kill_node()
-            cluster.have_nodes(2)
+        next_checkpoint()
+        cluster.train_workers()[0].kill()
+        job.says("a worker was lost")
+        next_checkpoint()
+        cluster.kill_node()
+        cluster.have_nodes(2)
         output += job.ends()
-    assert "a worker was lost" in output and "Traceback" not in output
+    assert output.count("a worker was lost") == 2 and not re.search(r"Traceback|\wWarning", output)
 
     objects = s3_server.objects(s3)
     unbroken, broken = (json.loads(objects[f"{name}/metrics.json"]) for name in ("unbroken", "runs/ufrec"))

@@ -1,11 +1,7 @@
 """Training on real Ray workers gives what one process gives."""
 
-import json
 import re
 import shutil
-import subprocess
-import sys
-from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -20,7 +16,7 @@ from seqrec.runtime import Runtime
 from seqrec.training.validation import Validation
 from tests.helpers import CPU, QUICK, as_log, gradients, make_learner, one_batch, quick, random_lists
 
-pytestmark = pytest.mark.ray
+pytestmark = [pytest.mark.ray, pytest.mark.usefixtures("shared_ray")]
 
 
 def measure(run, runtime):
@@ -42,10 +38,9 @@ def measure(run, runtime):
     return found, evaluate_parts(run.bundle.ranker, run.dataset, runtime)
 
 
-def test_two_workers_find_the_gradients_and_metrics_of_one(shop_run, monkeypatch):
+def test_two_workers_find_the_gradients_and_metrics_of_one(shop_run):
     from seqrec.distributed.launch import launch
 
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     path = shop_run.path
     shared, metrics = launch(lambda runtime: measure(seqrec.load(path), runtime), Placement(workers=2), print)
     alone, expected = measure(shop_run, Runtime(CPU))
@@ -59,18 +54,12 @@ def test_three_workers_train_uneven_shards_as_one_process_does(tmp_path, monkeyp
     dataset = seqrec.prepare(as_log([*random_lists(100, 40, 3, 20), list(range(40)) * 9]), tmp_path / "data")
     settings = QUICK | {"model.dropout": 0, "train.epochs": 6, "train.patience": 6, "train.batch_targets": 64}
     alone = seqrec.train(dataset, tmp_path / "alone", settings=settings).metrics
-
-    options = [f"--set={key}={value}" for key, value in settings.items()]
-    command = [sys.executable, "-m", "seqrec", "train", dataset.path, "--out=ray", "--workers=3", *options]
-    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=False)
-    assert done.returncode == 0, done.stderr
-    assert "epoch   6" in done.stderr
-    shared = json.loads((tmp_path / "ray/metrics.json").read_text())
+    run = seqrec.train(dataset, tmp_path / "ray", settings=settings, workers=3)
+    shared = run.metrics
     assert (shared["runtime"], shared["workers"], shared["users"]) == ("ray", 3, 101)
     for ours, theirs in zip(shared["epochs"], alone["epochs"], strict=True):
         assert ours["targets"] == theirs["targets"] == dataset.manifest.split.training_targets
         assert ours["terms"] == pytest.approx(theirs["terms"], rel=1e-4)
-    run = seqrec.load(tmp_path / "ray")
     for part in ("validation", "test"):
         np.testing.assert_equal(outcomes_of(run, part).columns, score(run.bundle, dataset, part).columns)
     assert "101 test events of 101 users" in (run.path / "report.html").read_text(encoding="utf-8")

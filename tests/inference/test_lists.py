@@ -248,11 +248,10 @@ def test_printing_the_first_lists_does_not_make_them_all(command, run, monkeypat
 
 
 @pytest.mark.ray
+@pytest.mark.usefixtures("shared_ray")
 def test_lists_from_ray_equal_those_made_here_and_are_whole_or_absent(
     run, s3, s3_server, monkeypatch, tmp_path
 ):
-    from seqrec.distributed.cluster import connect
-
     monkeypatch.setattr("seqrec.inference.lists.TABLE_LISTS", 7)
     monkeypatch.setattr("seqrec.distributed.lists.WORKER_PIECES", 3)
     options, out = (
@@ -262,9 +261,8 @@ def test_lists_from_ray_equal_those_made_here_and_are_whole_or_absent(
     broken = seqrec.load(shutil.copytree(run.path, tmp_path / "broken"))
     broken.bundle.ranker.model.positions.data[10] = np.nan  # which only the longer histories reach
     broken.bundle.save(broken.model_folder)
-    with connect(None, cpus=2, gpus=0):
-        seqrec.recommend(run, out, workers=2, **options)
-        with pytest.raises(SeqrecError, match="scores are not finite"):
-            seqrec.recommend(broken, out, workers=2)
+    seqrec.recommend(run, out, workers=2, **options)
+    with pytest.raises(SeqrecError, match="scores are not finite"):
+        seqrec.recommend(broken, out, workers=2)
     (written,) = s3_server.objects(s3).values()
     assert pq.read_table(io.BytesIO(written)) == run.recommend(**options)

@@ -129,21 +129,18 @@ def test_row_order_does_not_matter_without_ties(tmp_path):
 
 
 @pytest.mark.ray
+@pytest.mark.usefixtures("shared_ray")
 def test_ray_gives_what_one_partition_gives(tmp_path, monkeypatch, caplog):
-    from seqrec.distributed.cluster import connect
-
-    monkeypatch.setenv("PYTHONPATH", str(Path(__file__).parents[2]))
     monkeypatch.setattr("seqrec.ingest.writing.SHARD_EVENTS", 1000)
     caplog.set_level("INFO", "seqrec")
     log = random_log(2, 6000, users=900, items=700, times=3000)
     options = {"min_user_events": 5, "min_item_events": 5, "drop_duplicates": True}
     alone = seqrec.prepare(log, tmp_path / "alone", partitions=1, **options)
-    with connect(None, cpus=2, gpus=0):
-        spread = seqrec.prepare(log, tmp_path / "spread", partitions=3, **options)
-        last = f"1970-01-01T00:{max(log['time'].to_pylist()) // 60}:{max(log['time'].to_pylist()) % 60}"
-        emptied = seqrec.prepare(log, tmp_path / "emptied", partitions=8, split="leave-one-out", since=last)
-        with patch("ray.available_resources", dict):
-            waiting = seqrec.prepare(log, tmp_path / "no cpu", partitions=3, **options)
+    spread = seqrec.prepare(log, tmp_path / "spread", partitions=3, **options)
+    last = f"1970-01-01T00:{max(log['time'].to_pylist()) // 60}:{max(log['time'].to_pylist()) % 60}"
+    emptied = seqrec.prepare(log, tmp_path / "emptied", partitions=8, split="leave-one-out", since=last)
+    with patch("ray.available_resources", dict):
+        waiting = seqrec.prepare(log, tmp_path / "no cpu", partitions=3, **options)
     assert caplog.text.count("3 partitions of users on Ray") == caplog.text.count("no CPU free") == 1
     assert 0 < emptied.manifest.users < 8
     assert spread.manifest == alone.manifest == waiting.manifest

@@ -256,6 +256,7 @@ def test_a_killed_sweep_in_s3_repeats_no_finished_trial(shop, s3, s3_server, tmp
     assert 2 <= len(done) == 5 - len(ran) < 5
     assert all(objects[name] == content for name, content in done.items())
     assert "2 of 7 trials failed" in output and "not finite" in output and "Traceback" not in output
+    assert not re.search(r"\wWarning|WARNING", output)
     assert {name.rpartition(".")[2] for name in objects} == {
         "html",
         "json",
@@ -293,6 +294,7 @@ def test_a_killed_sweep_in_s3_repeats_no_finished_trial(shop, s3, s3_server, tmp
 
 
 @pytest.mark.ray
+@pytest.mark.usefixtures("shared_ray")
 def test_run_tunes_on_two_worker_trials_within_a_budget_and_refits_the_winner(rated_log, tmp_path):
     settings = quick("s2pnm") | {"train.epochs": 3}
     del settings["model.atoms"]
