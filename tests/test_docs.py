@@ -171,8 +171,23 @@ def links(page):
     return [((page.parent / (file or page.name)).resolve(), anchor) for file, anchor in found]
 
 
+def test_no_link_is_broken():
+    for page in [*DOCS.glob("*.md"), *ROOT.glob("*.md")]:
+        for target, anchor in links(page):
+            assert target.exists(), f"{page.name} links to {target}"
+            assert not anchor or anchor in anchors(target), f"{page.name} links to {target.name}#{anchor}"
+
+
 def test_the_readme_links_every_page():
     assert set(DOCS.resolve().glob("*.md")) <= {target for target, _ in links(ROOT / "README.md")}
+
+
+def test_the_pages_that_the_source_names_exist():
+    patterns = ("seqrec/**/*.py", "benchmarks/*.py", "scripts/*.*", "cluster/*.yaml", "jobs/*.yaml")
+    files = [file for pattern in patterns for file in ROOT.glob(pattern)]
+    named = {page for file in files for page in re.findall(r"docs/[\w-]+\.md", file.read_text())}
+    assert named
+    assert [page for page in named if not (ROOT / page).exists()] == []
 
 
 def test_the_files_that_the_manual_names_exist():
@@ -180,6 +195,14 @@ def test_the_files_that_the_manual_names_exist():
     named = set(re.findall(r"(?<![\w/])(?:seqrec|tests|scripts|cluster|jobs)/[\w/-]+\.(?:py|yaml|sh)", text))
     assert named
     assert [file for file in named if not (ROOT / file).exists()] == []
+
+
+def test_the_options_and_settings_in_the_prose_are_in_the_reference():
+    known = set(re.findall(r"[\w-]+", (DOCS / "reference.md").read_text()))
+    code = re.findall(r"`((?:--|seqrec |train\.|model\.)[^`]+)`", "".join(map(prose, MANUAL)))
+    named = set(re.findall(r"--[a-z-]+|(?<=train\.)\w+|(?<=model\.)\w+", " ".join(code)))
+    assert len(named) > 50
+    assert named - known <= {"--help", "--install-completion", "--runtime-env", "onnx"}  # none is ours
 
 
 def test_every_recipe_is_described():

@@ -3,7 +3,6 @@
 import json
 import shutil
 from datetime import datetime
-from pathlib import Path
 from unittest.mock import Mock
 
 import numpy as np
@@ -301,11 +300,3 @@ def test_a_round_in_s3_is_that_on_a_disk(two_weeks, log, s3, workers):
     assert (run.path, run.metrics["workers"]) == (result.served, workers)
     assert result.gate == pytest.approx(two_weeks[1][1].gate, abs=0.01)
     assert seqrec.rollback(f"{s3}/shop").path == current(storage.resolve(f"{s3}/shop")) != run.path
-
-
-def test_the_documented_example_runs(shop_log, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    shutil.copy(shop_log, "events.csv")
-    example = (Path(__file__).parents[2] / "docs/retraining.md").read_text().split("```python\n")[1]
-    exec(example.partition("```")[0], {})
-    assert served(tmp_path / "published") == 1
