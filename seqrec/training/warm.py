@@ -151,8 +151,8 @@ class Transfer:
 
 
 def _copy_rows(new: torch.Tensor, old: torch.Tensor, sources: np.ndarray) -> None:
-    known = torch.from_numpy(sources != UNKNOWN)
-    new[known] = old[torch.from_numpy(sources)[known]]
+    rows = np.flatnonzero(sources != UNKNOWN)
+    new[torch.from_numpy(rows)] = old[torch.from_numpy(sources[rows])]
 
 
 def _same_attributes(old: dict[str, np.ndarray], new: dict[str, np.ndarray], items: np.ndarray) -> np.ndarray:

@@ -253,6 +253,16 @@ def test_the_ordinal_cost_ranks_the_levels_outwards():
 
 
 @torch.no_grad()
+def test_rrn_reads_a_frozen_history_once_for_all_its_held_out_events():
+    model, histories = learner_of("rrn", {}).network.model, ragged([[1, 2] * 50], [[3.0, 4.0] * 50])
+    histories, read = replace(histories, timestamps=np.zeros(100, np.int64)), []
+    model.item_inputs.register_forward_hook(lambda _, items, __: read.append(len(items[0])))
+    frozen = Batch(histories, np.zeros(40, np.int64), np.full(40, 60), np.full(40, 10_000 * DAY))
+    torch.testing.assert_close(model.encode(frozen), model.encode(frozen.take([0])).expand(40, -1))
+    assert read == [60, 60]
+
+
+@torch.no_grad()
 def test_rrn_predicts_each_rating_from_earlier_steps_on_both_sides():
     learner = learner_of("rrn", {"model.steps": 5})
     model = learner.network.model

@@ -220,8 +220,8 @@ def test_a_recipe_trains_and_ranks_under_every_split(recipe, split, rated_log, t
         rated_log[:800], tmp_path / "run", model=recipe, split=split, settings=settings, refit=False
     )
     counts = run.dataset.manifest.split
-    assert run.metrics["counts"]["test"]["events"] == counts["test_events"]
-    assert run.metrics["users"] == counts["evaluated_users"]
+    assert run.metrics["counts"]["test"]["events"] == counts.test_events
+    assert run.metrics["users"] == counts.evaluated_users
     assert (
         seqrec.evaluate(run)["test"] == run.metrics["test"]
     )  # so the saved model is the one that was scored
