@@ -1,21 +1,25 @@
 """KubeRay's RayCluster and RayJob."""
 
+import json
+from pathlib import Path
 from typing import Any
 
 from seqrec.clusters.documents import closest, schema_problems, unknown
 from seqrec.clusters.findings import ClusterCheck
-from seqrec.clusters.kuberay_schema import SCHEMAS
 from seqrec.clusters.rules import check_limits, check_start_options
 from seqrec.clusters.versions import check_versions
 from seqrec.distributed.capacity import NodeType
 from seqrec.distributed.internals import kuberay_resources
 
+_SCHEMA = Path(__file__).with_name("schemas") / "kuberay.json"
 _UNLIMITED = 2**31 - 1  # KubeRay's default for maxReplicas.
 _POD_RESOURCES = ("cpu", "memory", "ephemeral-storage", "nvidia.com/gpu")
 
 
 def check(document: dict[str, Any], found: ClusterCheck) -> None:
-    if problems := schema_problems(document, SCHEMAS[document["kind"]]):
+    document = _without_nulls(document)
+    schema = json.loads(_SCHEMA.read_bytes())
+    if problems := schema_problems(document, schema | schema["definitions"][document["kind"]]):
         found.problems += problems
         return
     spec = document["spec"]
@@ -42,6 +46,13 @@ def check(document: dict[str, Any], found: ClusterCheck) -> None:
         found.head = NodeType("head", offered[0], 1)
         for (name, group), resources in zip(groups[1:], offered[1:], strict=True):
             found.workers.append(NodeType(name, resources, _most_nodes(group, spec, found)))
+
+
+def _without_nulls(value: Any) -> Any:
+    """Kubernetes drops a key that has no value."""
+    if isinstance(value, dict):
+        return {key: _without_nulls(inner) for key, inner in value.items() if inner is not None}
+    return list(map(_without_nulls, value)) if isinstance(value, list) else value
 
 
 def _container(group: dict[str, Any]) -> dict[str, Any]:

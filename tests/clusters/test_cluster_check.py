@@ -111,6 +111,12 @@ def test_ray_accepts_the_launcher_files():
         ("local", "    max_workers: 4", "    max_workers: 0", "cannot scale"),
         ("raycluster", "maxReplicas", "maxReplica", r"workerGroupSpecs\[0\]; did you mean 'maxReplicas'"),
         ("raycluster", " limits:", " limit:", "did you mean 'limits'"),
+        ("raycluster", "secretRef: {name", "secretRef: {nme", r"envFrom\[0\].secretRef; did you mean 'name'"),
+        ("raycluster", "Seconds: 300", "Seconds: -1", "idleTimeoutSeconds breaks the rule `minimum: 0`"),
+        ("raycluster", "  name: seqrec\n", "  nmae: seqrec\n", "unknown key 'nmae' in metadata"),
+        ("raycluster", "              image: *image\n", "", r"containers\[0\].image is missing"),
+        ("raycluster", '  rayVersion: "2.61.0"', "  rayVersion:", "spec.rayVersion is missing"),
+        ("raycluster", "ClusterIP", "Cluster", "serviceType must be one of"),
         ("raycluster", "ray.io/v1", "ray.io/v1alpha1", "apiVersion must be"),
         ("raycluster", 'nvidia.com/gpu: "1"', 'nvidia.com/gpus: "1"', "did you mean 'nvidia.com/gpu'"),
         ("raycluster", 'nvidia.com/gpu: "1"', 'gpu: "1"', "unknown resource 'gpu'"),
@@ -177,6 +183,11 @@ def test_a_stock_image_of_our_python_and_ray_is_accepted(edited):
     python = (ROOT / ".python-version").read_text().strip().replace(".", "")
     file = edited("rayjob", f"YOUR-REGISTRY/{TAG}", f"rayproject/ray:{ray.__version__}-py{python}-cpu")
     assert seqrec.check_cluster(file).problems == []
+
+
+def test_what_kubernetes_fills_in_or_drops_may_be_left_out_or_empty(edited):
+    file = edited("raycluster", "      minReplicas: 0\n", "", "rayStartParams: {}", "rayStartParams:")
+    assert seqrec.check_cluster(file, workers=4, gpus_per_worker=1).ok
 
 
 def test_a_cluster_without_an_autoscaler_has_only_its_replicas(edited):
