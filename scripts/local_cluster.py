@@ -18,7 +18,6 @@ import tempfile
 import time
 from contextlib import suppress
 from pathlib import Path
-from unittest.mock import patch
 
 import psutil
 import yaml
@@ -136,6 +135,9 @@ def keep(config: Path, folder: Path, port: int) -> None:
     from ray.autoscaler.v2.instance_manager.config import FileConfigReader
     from ray.autoscaler.v2.monitor import AutoscalerMonitor
 
+    from seqrec.distributed.cluster import environment
+    from seqrec.distributed.internals import replaced
+
     cluster, gcs_port = yaml.safe_load(config.read_bytes()), free_port()
     head = cluster["available_node_types"].pop(cluster["head_node_type"])
     cluster["available_node_types"][FAKE_HEAD_NODE_TYPE] = head  # The provider knows no other name.
@@ -168,20 +170,21 @@ def keep(config: Path, folder: Path, port: int) -> None:
     )
     # The dashboard probes cloud metadata addresses unless its home holds the bootstrap file. Jobs keep the
     # user's home. It also posts a usage report, even with those off, unless `ray.init` started the cluster.
-    dashboard = patch.dict(os.environ, HOME=str(folder))(services.start_api_server)
-    with patch.object(services, "start_api_server", dashboard):
+    dashboard = environment(HOME=str(folder))(services.start_api_server)
+    with replaced({"ray._private.services.start_api_server": dashboard}):
         node = Node(parameters, head=True, ray_init_cluster=True)
     # Without this file, the job server would hand a job to any Ray that runs on this machine.
     write_ray_address(node.address, str(folder))
     autoscaler = AutoscalerMonitor(node.address, FileConfigReader(str(bootstrap)), node.get_logs_dir_path())
     (folder / "started").touch()
     own = (str(folder / f"node{number}") for number in itertools.count(1))
-    with (
+    for_nodes = {
         # In the head's folder, a new node would replace the working directory of a running job.
-        patch("ray._private.parameter.RayParams", lambda **given: RayParams(**given, temp_dir=next(own))),
+        "ray._private.parameter.RayParams": lambda **given: RayParams(**given, temp_dir=next(own)),
         # Gives them the light agent of a minimal install. Jobs start on the head.
-        patch("ray._private.utils.get_dashboard_dependency_error", ImportError),
-    ):
+        "ray._private.utils.get_dashboard_dependency_error": ImportError,
+    }
+    with replaced(for_nodes):
         autoscaler.run()
 
 

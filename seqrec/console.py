@@ -62,16 +62,11 @@ def show_metrics(metrics: Mapping[str, Any]) -> None:
             f"Users new in test: {counts['users_without_history']:,}. "
             f"Test events of items not trained on: {counts['events_of_unknown_items']:,}."
         )
-    if metrics["protocol"]["task"] == "ranking":
-        for name in metrics["test"]["all"]:
-            table.add_row(
-                name, *(f"{cell[name]:.4f}" for cell in columns.values()), end_section="mrr" in name
-            )
-    else:
-        for name in ("rmse", "mae"):
-            table.add_row(
-                name, *(f"{cell[name]:.4f}" for cell in columns.values()), end_section=name == "mae"
-            )
+    rating = metrics["protocol"]["task"] == "rating"
+    for name in ("rmse", "mae") if rating else metrics["test"]["all"]:
+        cells = (f"{cell[name]:.4f}" for cell in columns.values())
+        table.add_row(name, *cells, end_section=name == "mae" or "mrr" in name)
+    if rating:
         for group in metrics["test"]["frozen"]["by_history_length"]:
             found = (cell["by_history_length"].get(group) for cell in columns.values())
             table.add_row(

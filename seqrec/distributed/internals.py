@@ -15,7 +15,7 @@ _ABORT_SECONDS = 20
 
 
 @contextmanager
-def _replaced(replacements: Mapping[str, Any]) -> Iterator[None]:
+def replaced(replacements: Mapping[str, Any]) -> Iterator[None]:
     with ExitStack() as stack:
         for name, replacement in replacements.items():
             path, _, attribute = name.rpartition(".")
@@ -31,7 +31,7 @@ def _nothing(*_: object, **__: object) -> None:
 
 def private_node() -> AbstractContextManager[None]:
     """Inside the block, `ray.init` starts a node on loopback, with only the processes that run tasks."""
-    return _replaced(
+    return replaced(
         {
             # Their variables are read when Ray is imported, which the user's program may have done.
             "ray._private.ray_constants.ENABLE_RAY_CLUSTER": False,
@@ -50,7 +50,7 @@ def private_node() -> AbstractContextManager[None]:
 
 def no_sigterm_handler() -> AbstractContextManager[None]:
     """That of `ray.init` would exit at once, with Ray half started."""
-    return _replaced({"ray._private.utils.set_sigterm_handler": _nothing})
+    return replaced({"ray._private.utils.set_sigterm_handler": _nothing})
 
 
 def reload_settings() -> None:
@@ -69,7 +69,7 @@ def fit(trainer: Any, private: bool) -> Any:
     controllers: list[Any] = []
     trainer._register_sigint_handler = controllers.append
     if private:  # This actor frees a dead run's room. It needs the dashboard, and delays the end without it.
-        with _replaced({"ray.train.v2.api.data_parallel_trainer.PlacementGroupCleanerCallback": object}):
+        with replaced({"ray.train.v2.api.data_parallel_trainer.PlacementGroupCleanerCallback": object}):
             return trainer.fit()
     try:
         return trainer.fit()

@@ -16,15 +16,6 @@ from seqrec.reproduction.studies import PAPERS, Row, Table
 from seqrec.settings import flat
 
 DEFAULT = "default"
-STRENGTHS = {
-    "gloma": ("objectives.local_error",),
-    "autorec": ("objectives.reconstruction",),
-    "cfnade": ("objectives.ordinal.weights", "objectives.ordinal.biases"),
-    "sasrec": ("train.weight_decay",),
-    "eals": ("model.penalty",),
-    "transitions": ("model.shrink",),
-}
-"""Where a recipe's regularisation is, beside `objectives.penalty`."""
 
 
 def select(paper: str, options: ReproduceOptions) -> tuple[list[Table], list[Source]]:
@@ -75,7 +66,7 @@ def candidates(row: Row, task: Task, changes: Mapping[str, Any]) -> dict[str, Co
     """The default first. A tuned row also has its penalties halved, and doubled, and twice the width."""
     settings = {**applicable(row, task, changes), **row.settings, "task": task}
     default = load_config(row.recipe, settings)
-    others = _alternatives(default) if row.tuned else {}
+    others = (row.alternatives or _alternatives(default, row.strengths)) if row.tuned else {}
     return {DEFAULT: default} | {
         name: load_config(row.recipe, settings | own) for name, own in others.items()
     }
@@ -86,12 +77,10 @@ def merit(scores: Mapping[str, Any]) -> float:
     return -scores["frozen"]["rmse"] if "frozen" in scores else scores["unseen"]["ndcg@20"]
 
 
-def _alternatives(default: Config) -> dict[str, dict[str, Any]]:
-    if default.recipe == "recentpopular":
-        return {f"{days} days": {"model.half_life_days": days} for days in (7, 90, 365)}
+def _alternatives(default: Config, strengths: tuple[str, ...]) -> dict[str, dict[str, Any]]:
     values = flat(default.model_dump())
-    strengths = "objectives.penalty", "pretrain.objectives.penalty", *STRENGTHS.get(default.recipe, ())
-    keys = [key for key in values if key.startswith(strengths)]
+    penalties = "objectives.penalty", "pretrain.objectives.penalty", *strengths
+    keys = [key for key in values if key.startswith(penalties)]
     width = "model.dim" if "model.dim" in values else "model.reach"
     return {
         "λ / 2": {key: values[key] / 2 for key in keys},

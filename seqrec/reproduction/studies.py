@@ -25,6 +25,10 @@ class Row:
     """The paper's name for it, if that is not the label."""
     tuned: bool = False
     """Whether validation picks one of four settings."""
+    strengths: tuple[str, ...] = ()
+    """Where its regularisation is, beside `objectives.penalty`."""
+    alternatives: Mapping[str, Mapping[str, Any]] | None = None
+    """The three settings beside its own, by name, if they are not made from its penalties and width."""
     with_text: bool = False
 
     @property
@@ -153,23 +157,39 @@ def _ufrec() -> Iterator[Table]:
 
 
 def _s2pnm() -> Iterator[Table]:
-    s2pnm = Row("S2PNM", "s2pnm", tuned=True)
+    def tuned(label: str, recipe: str, *strengths: str) -> Row:
+        return Row(label, recipe, tuned=True, strengths=strengths)
+
+    s2pnm = tuned("S2PNM", "s2pnm")
     large = Row("S2PNM, large", "s2pnmpaper", quoted_as="S2PNM")
     rmse = Column("test", "frozen", "rmse")
     top_five = _columns("test", "unseen", "precision@5", "hr@5", "ndcg@5")
 
-    raters = {"BiasedMF": "biasedmf", "SVD++": "svdpp", "TimeSVD++": "timesvdpp", "GLOMA": "gloma"}
-    raters |= {"MRMA": "mrma", "I-AutoRec": "autorec", "CF-NADE": "cfnade", "RRN": "rrn"}
+    raters = [
+        *_rows({"BiasedMF": "biasedmf", "SVD++": "svdpp", "TimeSVD++": "timesvdpp"}, tuned=True),
+        tuned("GLOMA", "gloma", "objectives.local_error"),
+        tuned("MRMA", "mrma"),
+        tuned("I-AutoRec", "autorec", "objectives.reconstruction"),
+        tuned("CF-NADE", "cfnade", "objectives.ordinal.weights", "objectives.ordinal.biases"),
+        tuned("RRN", "rrn"),
+    ]
     columns = [replace(rmse, part="validation"), rmse, replace(rmse, scope="rolling")]
     claim = "On Netflix, S2PNM has the lowest RMSE."
-    rows = _after(s2pnm, [large, *_rows(raters, tuned=True)])
+    rows = _after(s2pnm, [large, *raters])
     yield Table("comparison", "Rating", "rating", rows, columns, claim)
 
-    rankers = {name: name.lower() for name in ("SASRec", "BPR", "eALS", "NeuMF", "RUM", "SHAN")}
-    rankers |= {"SVD++": "svdpp", "Transitions": "transitions", "Recent popularity": "recentpopular"}
-    counters = _rows({"Repeat": "repeat", "Popularity": "popular"})
+    half_lives = {f"{days} days": {"model.half_life_days": days} for days in (7, 90, 365)}
+    rankers = [
+        tuned("SASRec", "sasrec", "train.weight_decay"),
+        tuned("BPR", "bpr"),
+        tuned("eALS", "eals", "model.penalty"),
+        *_rows({"NeuMF": "neumf", "RUM": "rum", "SHAN": "shan", "SVD++": "svdpp"}, tuned=True),
+        tuned("Transitions", "transitions", "model.shrink"),
+        Row("Recent popularity", "recentpopular", tuned=True, alternatives=half_lives),
+        *_rows({"Repeat": "repeat", "Popularity": "popular"}),
+    ]
     claim = "On Baby, S2PNM beats SASRec, the best baseline, by 0.99%, 2.54% and 6.10% in these three."
-    rows = _after(s2pnm, [large, *_rows(rankers, tuned=True), *counters])
+    rows = _after(s2pnm, [large, *rankers])
     yield Table("comparison", "Ranking", "ranking", rows, top_five, claim)
 
     tasks: dict[Task, list[Column]] = {"rating": columns[1:], "ranking": top_five}
@@ -190,10 +210,10 @@ def _s2pnm() -> Iterator[Table]:
     title, longer = "Users by their events before the test part", [Group("10-19", 10, 20), Group("20+", 20)]
     columns = [replace(rmse, group=group) for group in (Group("0-4", 0, 5), Group("5-9", 5, 10), *longer)]
     claim = "On Netflix, S2PNM beats MRMA by 1.5% or more in every group, and by 3.3% below 5 ratings."
-    yield Table("lengths", title, "rating", _after(Row("MRMA", "mrma", tuned=True), [s2pnm]), columns, claim)
+    yield Table("lengths", title, "rating", _after(tuned("MRMA", "mrma"), [s2pnm]), columns, claim)
     columns = [replace(top_five[1], group=group) for group in (Group("0-9", 0, 10), *longer)]
     claim = "S2PNM beats RUM in every group, and by 17.0% below 10 ratings."
-    yield Table("lengths", title, "ranking", _after(Row("RUM", "rum", tuned=True), [s2pnm]), columns, claim)
+    yield Table("lengths", title, "ranking", _after(tuned("RUM", "rum"), [s2pnm]), columns, claim)
 
 
 PAPERS = {"ufrec": _ufrec, "s2pnm": _s2pnm}

@@ -1,4 +1,8 @@
-"""Paths in S3. Credentials come from the standard AWS environment of each process, and stay there."""
+"""Paths in S3. Credentials come from the standard AWS environment of each process, and stay there.
+
+pyarrow reads, writes, lists and deletes. boto3 does the rest: pyarrow takes a missing bucket for an empty
+one, cannot list just one key, and knows nothing of unfinished uploads.
+"""
 
 import time
 from contextlib import suppress

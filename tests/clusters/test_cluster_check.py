@@ -123,6 +123,7 @@ def test_ray_accepts_the_launcher_files():
         ("raycluster", "memory: 16Gi", "memory: 16GB", "cannot read the resources of gpu"),
         ("raycluster", 'num-gpus: "0"', 'num-gpus: "1"', "head offers a GPU"),
         ("raycluster", 'num-cpus: "4"', "num-cpus: 4", "num-cpus must be text"),
+        ("raycluster", 'cpu: "6"', "cpu: 5.5", "limits.cpu must be text, in quotes or of type integer"),
         ("raycluster", "num-cpus", "num_cpus", "did you mean 'num-cpus'"),
         ("raycluster", "ClusterIP", "LoadBalancer", "dashboard is open"),
         ("raycluster", "serviceType: ClusterIP", "enableIngress: true", "dashboard is open"),

@@ -80,7 +80,8 @@ def private_names(source):
 def test_no_other_file_uses_them_and_none_uses_a_test_library():
     sources = {path: path.read_text(encoding="utf-8") for path in ROOT.glob("seqrec/**/*.py")}
     assert [path for path, source in sources.items() if private_names(source)] == [INTERNALS]
-    assert [path for path, source in sources.items() if "unittest" in source] == []
+    sources |= {path: path.read_text(encoding="utf-8") for path in ROOT.glob("scripts/*.py")}
+    assert [path for path, source in sources.items() if re.search(r"unittest|\btune\.run\(", source)] == []
 
 
 @pytest.mark.parametrize(
