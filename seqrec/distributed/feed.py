@@ -50,14 +50,9 @@ def values(rows: ray.data.Dataset) -> Iterator[Any]:
     return unpacked(rows.iter_batches(batch_size=None, batch_format="pyarrow"))
 
 
-def settle_here() -> None:
-    """The first dataset starts a lasting actor on its node. A worker's node would never be idle with it."""
-    ray.data.from_blocks([packed(None)])
-
-
 def read_ahead[Work, Result](task: Callable[[Work], Result], work: Iterable[Work]) -> Iterator[Result]:
     """One task at a time, a bounded stretch ahead of the Train worker that calls this."""
-    os.environ["RAY_DATA_USAGE_DISABLED"] = "1"  # or another lasting actor would start here
+    os.environ["RAY_DATA_USAGE_DISABLED"] = "1"  # or a lasting actor would keep this node from being idle
     # The workers may hold every CPU of the cluster, and a task that asked for one would never start.
     # This node is known to reach the dataset, and is where the results are wanted.
     options = {"num_cpus": 0, "label_selector": this_node(), "compute": ray.data.TaskPoolStrategy(size=1)}

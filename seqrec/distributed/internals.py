@@ -64,6 +64,13 @@ def running_head() -> str:
     return ray._private.services.canonicalize_bootstrap_address("auto")
 
 
+def settle_here() -> None:
+    """Start Ray Data's lasting actor on this node. A worker's node would never be idle with it."""
+    from ray.data._internal.stats import get_or_create_stats_actor
+
+    get_or_create_stats_actor()
+
+
 def fit(trainer: Any, private: bool) -> Any:
     """`trainer.fit()`, but Ctrl-C is no successful exit, and a run that is left frees a lasting cluster."""
     controllers: list[Any] = []

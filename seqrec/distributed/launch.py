@@ -51,9 +51,7 @@ def launch[Result](
         from ray import train
 
         if not is_private():
-            from seqrec.distributed.feed import settle_here
-
-            settle_here()
+            internals.settle_here()
         bundle = worker_bundle(placement)
         losses, saved = 0, archive and archive.checkpoint_names()
         while True:

@@ -122,7 +122,7 @@ class Ledger:
         scope = self.scope
         merits = {t.number: t.outcome.rungs[rung][scope] for t in self.trials if rung in t.outcome.rungs}
         own = merits.pop(number)
-        return not merits or own >= np.quantile(list(merits.values()), 1 - 1 / REDUCTION)
+        return not merits or own >= float(np.quantile(list(merits.values()), 1 - 1 / REDUCTION))
 
     def lead(self) -> Lead | None:
         """The leader's over the next best point, by a paired test on the validation users that all share."""

@@ -69,9 +69,12 @@ class LocalCluster:
 
     def watch(self, job):
         """Each number of GPU nodes, from now until the job has ended and the nodes have gone."""
-        counts = []
+        counts, last_running = [], time.monotonic()
         while not counts or job.process.poll() is None or counts[-1]:
-            assert len(counts) < 300, f"{counts[-1]} GPU nodes remain\n{job.output}"
+            if job.process.poll() is None:
+                last_running = time.monotonic()
+            assert time.monotonic() - last_running < 60, f"GPU nodes outlast the job: {counts}\n{job.output}"
+            assert len(counts) < 300, f"the job does not end\n{job.output}"
             counts.append(self.gpu_nodes())
             self.processes()
             time.sleep(1)

@@ -33,6 +33,7 @@ REPLACED = {
 CALLED = {
     "ray._private.services.canonicalize_bootstrap_address": ["addr", "temp_dir"],
     "ray._private.state.available_resources_per_node": [],
+    "ray.data._internal.stats.get_or_create_stats_actor": [],
     "ray.autoscaler.v2.utils.is_autoscaler_v2": ["fetch_from_server", "gcs_client"],
     "ray.experimental.internal_kv._internal_kv_get": ["key", "namespace"],
     "ray.autoscaler._private.providers._get_default_config": ["provider_config"],
