@@ -27,7 +27,7 @@ class Row:
     """Whether validation picks one of four settings."""
     strengths: tuple[str, ...] = ()
     """Where its regularisation is, beside `objectives.penalty`."""
-    alternatives: Mapping[str, Mapping[str, Any]] | None = None
+    alternatives: dict[str, dict[str, Any]] | None = None
     """The three settings beside its own, by name, if they are not made from its penalties and width."""
     with_text: bool = False
 
