@@ -44,7 +44,7 @@ SECTIONS = {
     "dictionary": sweeps.dictionary,
     "kills": faults.kills,
     "outage": faults.outage,
-    "warm": retraining.warm_start,
+    "rounds": retraining.rounds,
     "untouched": retraining.untouched,
     **online.SECTIONS,
     "reports": judging.reports,

@@ -1,6 +1,8 @@
 """What a warm start saves, what the gate stops, and how items without events fare."""
 
-import itertools
+import shutil
+import time
+from collections import Counter
 from pathlib import Path
 from typing import Any
 
@@ -10,63 +12,53 @@ import pyarrow as pa
 import seqrec
 from benchmarks import table
 from benchmarks.bench import Bench
+from seqrec.api.retraining.rounds import Round
 from seqrec.data.dataset import Dataset
+from seqrec.data.histories import SECOND
 from seqrec.data.item_text import encode_once, text_vectors
 from seqrec.data.shards import read_training
+from seqrec.data.synthetic import write_shop_log
 from seqrec.evaluation.evaluator import score
-from seqrec.inference.run import Run
 
 TWEETS = "ratings/movietweetings-100k/ratings.dat"
-CUT = "2013-08-01"
-"""The log runs from 28 February to 2 September 2013."""
+ROUNDS = 8
+"""After a cold one on the first half."""
 WITHHELD = 0.1
 
 
-def warm_start(bench: Bench, recipe: str = "best") -> None:
+def rounds(bench: Bench) -> None:
     table.heading(
-        f"A warm start of {recipe} on MovieTweetings",
-        "Start", "Best validation NDCG@10", "That of the epoch kept", "Epochs",
-        "Seconds to the fresh model's best", "Seconds in all", "Targets to that", "Targets in all",
+        f"{ROUNDS} default rounds on the second half of a log, and the last again from cold",
+        "Log", "Outcomes", "Warm NDCG@10", "Cold NDCG@10", "Warm ÷ cold", "Warm CPU s", "Cold CPU s",
+        "Warm ÷ cold", "A damaged candidate",
     )  # fmt: skip
-    if not (log := bench.data / TWEETS).exists():
-        table.row("absent")
-        return
-    options, published = {"model": recipe, "report": False}, bench.fresh()
-    old = seqrec.retrain(log, published, until=CUT, **options).served
-    dataset = bench.prepare(log)
-    fresh = seqrec.train(dataset, bench.fresh(), **options)
-    warm = seqrec.train(dataset, bench.fresh(), from_run=old, report=False)
-    goal = max(_curve(fresh))
-    for name, run in {"Fresh": fresh, "Warm": warm}.items():
-        costs = (cost for unit in ("seconds", "targets") for cost in _costs(run, unit, goal))
-        curve = _curve(run)
-        table.row(
-            name, f"{max(curve):.4f}", f"{curve[run.metrics['best_epoch'] - 1]:.4f}", len(curve), *costs
-        )
-    print(f"\nStarted from: {warm.metrics['from']}")
-    _gate(log, published, options)
+    write_shop_log(demo := bench.fresh(".csv"))
+    for name, log in {"Synthetic shop": demo, "MovieTweetings": bench.data / TWEETS}.items():
+        if log.exists():
+            table.row(name, *_rounds(bench, log))
 
 
-def _curve(run: Run) -> list[float]:
-    return [epoch["validation"]["ndcg@10"] for epoch in run.metrics["epochs"]]
+def _rounds(bench: Bench, log: Path) -> list[Any]:
+    times = read_training(bench.prepare(log).shards, held_out_too=True).times
+    cuts = np.quantile(times, np.linspace(0.5, 1, ROUNDS + 1)[:-1]) // SECOND
+    published = bench.fresh()
+    outcomes = [seqrec.retrain(log, published, until=int(cut)).outcome for cut in cuts][1:]
+    damage = {"settings": {"train.learning_rate": 3, "train.epochs": 1}}
+    (warm, warm_time), (cold, cold_time), (damaged, _) = (
+        _timed(log, shutil.copytree(published, bench.fresh()), **options)
+        for options in ({}, {"warm": False}, damage)
+    )
+    scores = [(result.gate or {})["candidate"] for result in (warm, cold)]
+    counted = ", ".join(f"{count} {name}" for name, count in Counter([*outcomes, warm.outcome]).items())
+    return [
+        counted, *(f"{score:.4f}" for score in scores), f"{scores[0] / scores[1]:.3f}",
+        warm_time, cold_time, warm_time / cold_time, damaged.outcome,
+    ]  # fmt: skip
 
 
-def _costs(run: Run, unit: str, goal: float) -> tuple[float | str, float]:
-    """What training had taken when validation first reached the goal, and at its end."""
-    spent = list(itertools.accumulate(epoch[unit] for epoch in run.metrics["epochs"]))
-    return next((s for s, value in zip(spent, _curve(run), strict=True) if value >= goal), "never"), spent[-1]
-
-
-def _gate(log: Path, published: Path, options: dict[str, Any]) -> None:
-    table.heading("The gate, a month later", "Candidate", "Outcome", "Its NDCG@10", "Published", "Users", "p")
-    for name, changes in {
-        "Damaged by a rate of 1": {"train.learning_rate": 1, "train.epochs": 1},
-        "Sound": {},
-    }.items():
-        result = seqrec.retrain(log, published, settings=changes, **options)
-        gate = result.gate or {}
-        scores = (f"{gate[side]:.4f}" for side in ("candidate", "published"))
-        table.row(name, result.outcome, *scores, gate["users"], gate["p"])
+def _timed(log: Path, published: Path, **options: Any) -> tuple[Round, float]:
+    started = time.process_time()
+    return seqrec.retrain(log, published, **options), time.process_time() - started
 
 
 def untouched(bench: Bench) -> None:

@@ -37,7 +37,7 @@ class TrainConfig(Settings):
     batch_users: PositiveInt = 16
     """A global batch needs this many distinct users, or twice as many windows."""
     replay: float = Field(0.1, gt=0, le=1)
-    """In an epoch of a warm start, the least share of the older events."""
+    """In an epoch of a warm start, the least share of the older events. A small log replays more."""
     context: float = Field(0.25, ge=0, lt=1)
     """Where a history is cut into windows, the share of each that repeats earlier events as context."""
     learning_rate: PositiveFloat = 0.006

@@ -25,8 +25,8 @@ from seqrec.storage import Location, PathLike
 from seqrec.training.models import facts_of
 from seqrec.training.warm import WarmStart, check_fit
 
-PATIENCE = 3
-"""A warm model begins near its best, so it does not wait as long for a better epoch."""
+PATIENCE = 1
+"""A warm model begins near its best and improves smoothly, so one epoch that is no better ends it."""
 
 logger = logging.getLogger("seqrec")
 
@@ -58,7 +58,7 @@ class Parent:
         """Without pretraining, which has been done, and less patient unless `settings` say otherwise."""
         if not config.learns:
             raise SeqrecError(f"{config.recipe} is not trained by gradients, so it takes no --from")
-        brisk = {"train.patience": min(config.train.patience, PATIENCE), "train.plateau": 1}
+        brisk = {"train.patience": PATIENCE, "train.plateau": 1}
         config = config.settled({key: value for key, value in brisk.items() if key not in flat(settings)})
         return self.shaped(config).model_copy(update={"pretrain": None})
 

@@ -18,6 +18,11 @@ from seqrec.runtime import Runtime
 from seqrec.training.averaging import Average
 from seqrec.training.optimizer import DenseAdamW, SparseAdamW
 
+WARM_RATE, WARM_UP_STEPS = 0.3, 8
+"""Trained weights are a smooth average. The whole rate, or a fresh Adam's first steps, would undo that."""
+WARM_REPLAY = 20_000
+"""A warm epoch with fewer of the older events forgets them, so a small log is replayed whole."""
+
 
 class Network(nn.Module):
     """The model with its objectives: everything that has a gradient, for DDP to wrap."""
@@ -41,8 +46,10 @@ class Network(nn.Module):
 class Learner(nn.Module):
     """Its `state_dict` is every tensor that training needs to continue."""
 
+    warm = False
+    """Whether the first weights are those of an earlier run."""
     learned_until: int | None = None
-    """Set for a warm start, whose epochs favour the later events."""
+    """The time of the last event that they have learned from, if epochs should favour later ones."""
 
     def __init__(
         self,
@@ -95,9 +102,10 @@ class Learner(nn.Module):
         train, model = self.stage.train, self.network.model
         kind = PrefixDealer if train.batching == "prefixes" else Dealer
         context = int(train.context * model.window)
+        replay = max(train.replay, WARM_REPLAY / max(int(self.facts.counts.sum()), WARM_REPLAY))
         return kind(
             model.window, context, train.batch_targets, train.batch_users, model.first_target, held_out_too,
-            self.learned_until, train.replay,
+            self.learned_until, replay,
         )  # fmt: skip
 
     def begin_epoch(self, epoch: int, dataset: Dataset, held_out_too: bool) -> None:
@@ -133,7 +141,8 @@ class Learner(nn.Module):
 
     def step(self, batch: Windows, number: int, epoch: int = 1) -> dict[str, Term]:
         terms = self.backward(batch, number, epoch)
+        share = WARM_RATE * min(number / WARM_UP_STEPS, 1) if self.warm else 1
         for optimizer in (self.dense_optimizer, *self.sparse_optimizers):
-            optimizer.step(number, self.stage.train.rate(epoch))
+            optimizer.step(number, share * self.stage.train.rate(epoch))
         self.average.update(self.network.model, number)
         return terms

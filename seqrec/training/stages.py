@@ -43,6 +43,7 @@ def fit_stages(
         learner = Learner(stage, facts, config.seed, runtime, start, training)
         del start  # it may be large
         if warm:
+            learner.warm = True
             learner.learned_until = warm.learned_until(config, dataset, refit=refit_epochs is not None)
         name = config.recipe if stage is config else f"{stage.model.kind}, to start {config.recipe} from,"
         runtime.report(f"{verb} {name} {_conditions(learner)}")

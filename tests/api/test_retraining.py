@@ -17,6 +17,7 @@ from seqrec.api.retraining import gate
 from seqrec.artifacts.manifests import RoundRecord, RunManifest, current
 from seqrec.artifacts.publication import Publication
 from seqrec.data import item_text
+from seqrec.data.synthetic import write_shop_log
 from seqrec.inference.options import DEFAULT_RECALL
 from seqrec.recipes import load_config
 from seqrec.storage.lease import leased
@@ -300,3 +301,15 @@ def test_a_round_in_s3_is_that_on_a_disk(two_weeks, log, s3, workers):
     assert (run.path, run.metrics["workers"]) == (result.served, workers)
     assert result.gate == pytest.approx(two_weeks[1][1].gate, abs=0.01)
     assert seqrec.rollback(f"{s3}/shop").path == current(storage.resolve(f"{s3}/shop")) != run.path
+
+
+def test_default_rounds_keep_what_the_published_model_knows(tmp_path):
+    write_shop_log(tmp_path / "shop.csv", users=1200)
+    events = pyarrow.csv.read_csv(tmp_path / "shop.csv")
+    _, *rounds = (
+        seqrec.retrain(events[: len(events) * percent // 100], tmp_path / "published", report=False)
+        for percent in (76, 84, 92, 100)
+    )
+    assert "rejected" not in [result.outcome for result in rounds]
+    new, old = (sum(result.gate[side] for result in rounds) for side in ("candidate", "published"))
+    assert new > 0.98 * old

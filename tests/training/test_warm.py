@@ -26,6 +26,7 @@ from seqrec.ranking.ranker import Ranker
 from seqrec.ranking.states import states_of
 from seqrec.recipes import load_config, recipe_names
 from seqrec.runtime import Runtime
+from seqrec.training import learner as learner_module
 from seqrec.training.learner import Learner
 from seqrec.training.models import bundle_of, facts_of, training_of
 from seqrec.training.new_items import with_new_items
@@ -115,7 +116,7 @@ def test_every_recipe_scores_old_users_and_items_as_before(recipe, twins, tmp_pa
         learner = Learner(config, facts, 0, Runtime(CPU), model, training_of(new))
         learner.learned_until = 1_605_000_000 * SECOND
         batch = next(batches(learner.dealer()(pools(new.shards, 0, 1)[0])))
-        assert all(term.total.isfinite() for term in learner.step(batch, 1).values())
+        assert torch.stack([term.total for term in learner.step(batch, 1).values()]).isfinite().all()
 
 
 @pytest.mark.parametrize("recipe", LEARNING)
@@ -173,22 +174,25 @@ def weeks(shop_log, tmp_path_factory):
     return log, old, seqrec.prepare(log, folder / "data")
 
 
-def test_a_warm_start_keeps_what_was_learned_and_says_where_from(weeks, tmp_path):
+def test_a_warm_start_keeps_what_was_learned_and_says_where_from(weeks, tmp_path, monkeypatch):
     _, old, dataset = weeks
     warm = train(dataset, tmp_path / "warm", from_run=old, settings={"train.epochs": 1})
     fresh = train(dataset, tmp_path / "fresh", model="sasrec", settings=SETTINGS | {"train.epochs": 1})
     assert warm.metrics["test"]["all"]["ndcg@10"] > 1.4 * fresh.metrics["test"]["all"]["ndcg@10"]
     config = yaml.safe_load((warm.path / "config.yaml").read_text())
-    assert (config["recipe"], config["model"]["dim"], config["train"]["patience"]) == ("sasrec", 16, 3)
+    assert (config["recipe"], config["model"]["dim"], config["train"]["patience"]) == ("sasrec", 16, 1)
     assert config["train"]["plateau"] == 1
     assert config["provenance"]["from"] == warm.metrics["from"]
     assert (warm.metrics["from"]["run"], fresh.metrics["from"]) == (str(old.path), None)
     assert warm.metrics["protocol"] == fresh.metrics["protocol"]
-    assert 2 * warm.metrics["epochs"][0]["targets"] < fresh.metrics["epochs"][0]["targets"]
+    assert warm.metrics["epochs"][0]["targets"] == fresh.metrics["epochs"][0]["targets"]  # a small log
 
+    monkeypatch.setattr(learner_module, "WARM_REPLAY", 1)
+    sampled = train(dataset, tmp_path / "sampled", from_run=old, settings={"train.epochs": 1})
     until = warm.metrics["from"]["last_times"]["training"]
     expected = Dealer(12, 3, 256, 4, learned_until=until, replay=0.1).targets(dataset)
-    assert warm.metrics["epochs"][0]["targets"] == pytest.approx(expected, rel=0.1)
+    assert sampled.metrics["epochs"][0]["targets"] == pytest.approx(expected, rel=0.1)
+    assert 2 * expected < fresh.metrics["epochs"][0]["targets"]
 
     again = {"model": warm.path / "config.yaml"}
     for other in (fresh, None):
