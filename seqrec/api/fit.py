@@ -1,13 +1,15 @@
 """From a data frame to a model in one call, for a notebook."""
 
 import atexit
+import io
 import logging
+import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from seqrec.api.options import RUN
-from seqrec.api.recommend import load
 from seqrec.api.run import run
 from seqrec.console import printable
 from seqrec.errors import SeqrecError
@@ -31,7 +33,25 @@ def fit(log: Any, *, progress: bool = True, **options: Any) -> "Run[pd.DataFrame
     with ExitStack() as stack, _status_line() if progress else nullcontext():
         run(log, folder := stack.enter_context(scratch_folder()), **options)
         atexit.register(stack.pop_all().close)
-    return load(folder, frames=True)
+    return _Fitted.open(folder, frames=True)
+
+
+class _Fitted(Run["pd.DataFrame"]):
+    """Its folder goes with the process, so a pickle holds the files themselves."""
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        folder = Path(self)
+        with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+            for path in folder.rglob("*"):
+                archive.write(path, path.relative_to(folder))
+        return _unpacked, (packed.getvalue(),)
+
+
+def _unpacked(packed: bytes) -> _Fitted:
+    with ExitStack() as stack, zipfile.ZipFile(io.BytesIO(packed)) as archive:
+        archive.extractall(folder := stack.enter_context(scratch_folder()))
+        atexit.register(stack.pop_all().close)
+    return _Fitted.open(folder, frames=True)
 
 
 class _StatusLine(logging.Handler):

@@ -57,7 +57,7 @@ DOWNLOAD = declared(DownloadOptions) | PREPARE
 TRAIN = declared(ModelOptions, Placement, but={"refit"})
 TUNE = declared(SearchOptions, ModelOptions, Placement, but={"refit", "from_run"})
 RUN = declared(ModelOptions) | declared(ListOptions, only={"k", "seen"}) | declared(PrepareOptions) | TUNE
-_NOT_IN_A_ROUND = {"from_run", "fresh_from", *SearchOptions.model_fields}
+_NOT_IN_A_ROUND = {"from_run", "fresh_from", "split_column", *SearchOptions.model_fields}
 RETRAIN = declared(RoundOptions) | {name: RUN[name] for name in RUN if name not in _NOT_IN_A_ROUND}
 RECOMMEND = LISTS | declared(Placement, but={"checkpoint_seconds"})
 COMPARE = declared(CompareOptions)

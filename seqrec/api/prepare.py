@@ -4,7 +4,7 @@ import logging
 import os
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from seqrec import storage
 from seqrec.api.options import DOWNLOAD, PLACEMENT, PREPARE
@@ -19,9 +19,13 @@ from seqrec.ingest.partitions import Tables
 from seqrec.ingest.prepare import prepare as prepare_log
 from seqrec.ingest.public import fetch
 from seqrec.ingest.readers.files import PATH_TYPES
+from seqrec.ingest.rules import following
 from seqrec.ingest.workspace import Workspace
 from seqrec.options import keywords
 from seqrec.storage import PathLike
+
+if TYPE_CHECKING:  # Preparing alone imports no torch.
+    from seqrec.artifacts.bundle import Description
 
 CLUSTER_EVENTS = 200_000_000
 """Below this, sending the partitions out and Ray's cost for each step are not expected to pay."""
@@ -30,6 +34,15 @@ CLUSTER_EVENTS = 200_000_000
 @keywords(PREPARE, unlisted=PLACEMENT)
 def prepare(log: Any, out: PathLike, **options: Any) -> Dataset:
     """Turn a log (paths, folders or globs, an Arrow table or a data frame) into a dataset."""
+    return prepare_for(None, None, log, out, options)
+
+
+def prepare_for(
+    task: str | None, earlier: "Description | None", log: Any, out: PathLike, options: dict[str, Any]
+) -> Dataset:
+    """For a model of that task, which may continue an `earlier` one, and then takes over its rules."""
+    if task == "rating":  # Each rating is predicted alone.
+        options = options | {"ties": options.get("ties") or "ordered"}
     placement, chosen, folder = Placement.among(options), PrepareOptions.among(options), storage.resolve(out)
     require_apart(log, folder)
     set_aside = None
@@ -39,7 +52,8 @@ def prepare(log: Any, out: PathLike, **options: Any) -> Dataset:
             if f"{file}/".startswith(f"{storage.resolve(other)}/"):
                 raise SeqrecError(f"--bad-rows must be a file of its own, outside {other}")
         set_aside = partial(write_tables, out=file)
-    return prepare_log(log, folder, chosen, Handling(set_aside, place=partial(_place, chosen, placement)))
+    handling = Handling(set_aside, place=partial(_place, chosen, placement))
+    return prepare_log(log, folder, chosen, handling, earlier and following(earlier.columns, earlier.filters))
 
 
 def require_apart(log: Any, out: storage.Location) -> None:

@@ -6,7 +6,7 @@ from seqrec.api.jobs import gathered
 from seqrec.api.options import RETRAIN, RUN
 from seqrec.api.parent import Parent
 from seqrec.api.plan import Plan
-from seqrec.api.prepare import prepare
+from seqrec.api.prepare import prepare_for
 from seqrec.api.recommend import load
 from seqrec.api.retraining import retrain
 from seqrec.api.train import config_of, train_run
@@ -35,8 +35,11 @@ def run(log: Any = None, out: PathLike | None = None, *, job: PathLike | None = 
     grid = None if search.grid is None else grid_of(search.grid, own.model, plan.settings, search)
     config = None if grid else config_of(own.model, plan.settings, parent)
 
+    trained = grid.points[0].config if grid else config
+    task, earlier = trained.task if trained else own.task, parent.run.bundle.description if parent else None
+
     with claimed(folder, config) as lease:
-        dataset = prepare(log, folder / DATASET, **plan.preparing, **where.given())
+        dataset = prepare_for(task, earlier, log, folder / DATASET, plan.preparing | where.given())
         if grid:
             with searched(grid, dataset, folder / SWEEP, lease, search, where) as winner:
                 finished = train_run(winner.config, dataset, lease, where, own.refit, winner.folder)

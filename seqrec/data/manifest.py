@@ -16,6 +16,10 @@ class SplitCounts(Record):
     train_events: int
     validation_events: int
     test_events: int
+    test_targets: int | None = None
+    """The test events of the types to predict."""
+    first_test_events: int = 0
+    """Those of them that have no history."""
     evaluated_users: int
     short_users: int
     """Those with too few events to split, who are trained on but not evaluated."""
@@ -36,10 +40,12 @@ class DatasetManifest(Manifest):
     users: int
     items: int
     events: int
+    baskets: int = 0
+    """0 where every event stands alone."""
     columns: dict[str, str]
     """The log's name for each role that it has, such as "time"."""
     filters: dict[str, Any] = Field(default_factory=dict)
-    """The options of `prepare` that a fresh log is read with too."""
+    """The rules that the log was read by, and that a later one follows. See seqrec/ingest/rules.py."""
     text_ids: list[str] = Field(default_factory=list)
     """Of "user" and "item", those that a table held as text."""
     item_columns: list[str] = Field(default_factory=list)
@@ -51,6 +57,8 @@ class DatasetManifest(Manifest):
     """Of the last event of "training" and of "all", in microseconds."""
     dropped: dict[str, int]
     """Events, by reason."""
+    guessed: dict[str, int] = Field(default_factory=dict)
+    """What was told by the log's values, with the number of events or items that it concerns."""
     split: SplitCounts
     audit: dict[str, Any]
     """Figures for people to read. Nothing is decided by them."""

@@ -24,8 +24,8 @@ def as_frame(
     """Ids are integers as in `log`, if that is a data frame, or else as in the training log."""
     integers: Collection[str] = bundle.description.integer_ids
     if hasattr(log, "iloc"):
-        opener = read_table(log, replace(reading_of(bundle, columns), ids_only=True))
-        integers = set(ID_ROLES) - set(opener().text_ids)
+        rows = read_table(log, replace(reading_of(bundle, columns), ids_only=True))
+        integers = set(ID_ROLES) - set(rows.text_ids)
     for position, name in enumerate(table.column_names):
         wanted = ROLES.get(name) in integers and not table[name].null_count
         if wanted and (numbers := as_integers(table[name])) is not None:

@@ -18,6 +18,7 @@ from seqrec.inference.options import Columns
 from seqrec.inference.requests import TypedEvents
 from seqrec.ingest.columns import Reading
 from seqrec.ingest.options import LogOptions, PrepareOptions
+from seqrec.ingest.rules import HISTORY_FILTERS, ROW_RULES, following
 
 FOREIGN_EVENTS = 100
 """A log with this many events and no known item has other ids than the model, rather than new items."""
@@ -48,7 +49,6 @@ def logged(bundle: Bundle, log: Any, columns: Columns | None, users: list[str] |
     """The users of a log, which is filtered as the training log was."""
     from seqrec.ingest.filters import apply_filters  # DuckDB is needed for raw logs only
     from seqrec.ingest.log import read_sequences
-    from seqrec.ingest.readers.source import HISTORY_FILTERS
 
     reading, missing = reading_of(bundle, columns), dict.fromkeys(users or ())
     filters = PrepareOptions.parse(
@@ -84,13 +84,15 @@ def logged(bundle: Bundle, log: Any, columns: Columns | None, users: list[str] |
 def pairs(bundle: Bundle, log: Any, columns: Columns | None) -> pa.Table:
     from seqrec.ingest.log import read_pairs
 
-    return read_pairs(log, replace(reading_of(bundle, columns), inherited={}))
+    reading = reading_of(bundle, columns)  # Every pair gets an answer, so no filter is taken over.
+    rules = {name: rule for name, rule in reading.inherited.items() if name not in ROW_RULES}
+    return read_pairs(log, replace(reading, inherited=rules))
 
 
 def reading_of(bundle: Bundle, columns: Columns | None) -> Reading:
     """For a second log. Here --user is an id, and columns are named with --user-column and the like."""
     options, trained = LogOptions.parse(columns or {}), bundle.description
-    return Reading(options, trained.columns, column_option="--{}-column", inherited=trained.filters)
+    return Reading(options, column_option="--{}-column", **following(trained.columns, trained.filters))
 
 
 def _of_users(tables: Iterator[pa.Table], missing: dict[str, None]) -> Iterator[pa.Table]:

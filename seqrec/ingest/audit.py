@@ -57,8 +57,8 @@ def _audit_part(
     if "timestamps" in part.lists:
         times, moments = part.lists["timestamps"], part.lists["moments"]
         test, tied = ~part.before(split.ends(part)[1]), ~changes(moments)
-        mixed = np.zeros(moments.max() + 1, bool)  # Marks the moments with more than one item.
-        mixed[moments[tied & changes(part.items)]] = True
+        mixed = np.zeros(moments.max() + 1, bool)  # Marks the moments with several items and baskets.
+        mixed[moments[tied & changes(part.items) & split.baskets.starts(part)]] = True
         counts |= {
             "duplicates": _repeated(np.sort(pair_keys(moments, part.items))),
             "tied": tied.sum(),

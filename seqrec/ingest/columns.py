@@ -1,7 +1,7 @@
-"""Which column of a log holds the users, items, times and ratings."""
+"""Which column of a log holds the users, the items, the times and so on."""
 
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, Self
 
@@ -19,14 +19,30 @@ SPACES = " \t\r\n\N{NO-BREAK SPACE}\N{ZERO WIDTH NO-BREAK SPACE}"
 NO_COLUMN = "none"
 """Given for a role that the log need not have, it leaves that role's column unread."""
 
+Sample = Callable[[int], list[str]]
+"""The first rows' values in the column at a position."""
+
 # Matched against names in lower case, with everything but letters and digits removed.
 _USUAL_NAMES = {
     "user": r"(user|customer|visitor|session|reviewer)(id)?|uid",
     **{column.role: column.usual_names for column in (ITEM, TIME, *CARRIED.values())},
     "date": "(?!)",  # This and the next are recognised only beside their partners.
     "tiebreak": "(?!)",
-    "event": r"(event|action|behaviou?r|interaction)(type|name)?",
+    "event": r"(event|action|behaviou?r|interaction)(s?(type|name))?",
+    "basket": r"(sales|purchase)?(order|invoice|basket|transaction|receipt)(id|no|nr|num|number)?",
+    "quantity": r"(item|lineitem|product|order)?(quantity|qty)(ordered|sold)?",
+    "split_column": "(?!)",
+    "earlier": r"itemidlist|previtems",  # What a session held before the row's item.
 }
+SPARSE = {role: _USUAL_NAMES[role] for role in ("rating", "quantity", "basket")}
+"""The roles that an event may lack, so that their column can be missing from a stretch of the log."""
+_UNASKED = ("event", "basket", "quantity", "earlier")
+"""A log can do without these, so that several columns that fit stop nothing: the first is taken."""
+_STAND_INS = {
+    "user": r"(userpseudo|anonymous|client|fullvisitor|device|cookie)id",
+    "item": r"aid|stockcode|(product|item|article|lineitem)(code|no|number|sku)",
+}
+"""Usual names, where no column of a better one has values."""
 # Where two usual names stand together, the first is meant. Amazon's reviews have both of these pairs.
 _PREFERRED = [("unixreviewtime", "reviewtime"), ("parentasin", "asin")]
 
@@ -43,7 +59,12 @@ class Reading:
     column_option: str = "--{}"
     """How the command spells the option that names a role's column."""
     inherited: Mapping[str, Any] = field(default_factory=dict)
-    """The `filters` of a model's training log. They hold where the user says nothing else."""
+    """The rules that a model's training log was read by. They hold where the user says nothing else."""
+
+    @property
+    def literal(self) -> bool:
+        """Whether to recognise no more than the first release did, so that its folders keep their meaning."""
+        return bool(self.inherited.get("literal"))
 
     def changed(self, **options: Any) -> Self:
         return replace(self, options=self.options.model_copy(update=options))
@@ -52,23 +73,34 @@ class Reading:
         given = getattr(self.options, role)
         return bool(_usual(names, role, self)) if given is None else given != NO_COLUMN
 
+    def needs(self, role: str) -> bool:
+        return role in ID_ROLES or (
+            role == "event" and any([self.options.keep_events, self.options.target_events])
+        )
+
     def dropped_ids(self, role: str) -> list[str]:
         return [name.strip(SPACES) for name in getattr(self.options, f"drop_{role}s")]
 
     def option(self, role: str) -> str:
-        return self.column_option.format(role)
+        return self.column_option.format(role.replace("_", "-"))
 
     @property
     def given(self) -> dict[str, str]:
         """The name or number of each role's column, where the user gave one."""
-        given = {role: getattr(self.options, role) for role in self.roles}
+        given = {role: getattr(self.options, role, None) for role in self.roles}
         return {role: column for role, column in given.items() if column is not None}
 
     @property
     def roles(self) -> list[str]:
-        unread = [r for r in _USUAL_NAMES if r not in ID_ROLES and getattr(self.options, r) == NO_COLUMN]
-        unread += [] if self.options.keep_events else ["event"]
+        given = {role: getattr(self.options, role, None) for role in _USUAL_NAMES if role not in ID_ROLES}
+        unread = [role for role, column in given.items() if column == NO_COLUMN]
         unread += ["date", "tiebreak"] if "time" in unread else []
+        had_orders = "basket" in self.familiar and self.inherited.get("ties") == "ordered"
+        unread += ["basket"] if self.options.ties == "ordered" and not (given["basket"] or had_orders) else []
+        unread += [] if given["split_column"] else ["split_column"]
+        unread += [
+            r for r in _UNASKED if self.literal and not (given[r] or r in self.familiar or self.needs(r))
+        ]
         return list(ID_ROLES) if self.ids_only else [role for role in _USUAL_NAMES if role not in unread]
 
 
@@ -88,7 +120,9 @@ def names_ids(names: Sequence[str], reading: Reading) -> bool:
     )
 
 
-def choose_columns(names: Sequence[str], reading: Reading, source: str) -> dict[str, int]:
+def choose_columns(
+    names: Sequence[str], reading: Reading, source: str, sample: Sample = lambda position: []
+) -> dict[str, int]:
     """The position in `names` of each role's column. Only user and item are always there."""
     found = f"Its columns are {listed(names)}"
     chosen: dict[str, int] = {}
@@ -108,7 +142,16 @@ def choose_columns(names: Sequence[str], reading: Reading, source: str) -> dict[
     for role in reading.roles:
         if role in chosen or (role in ("date", "tiebreak") and "time" not in chosen):
             continue
-        matches = [position for position in _usual(names, role, reading) if position not in chosen.values()]
+        if role == "basket" and "tiebreak" in chosen and not reading.options.ties:
+            continue
+        beside = names[chosen["item"]] if "item" in chosen else ""
+        matches = [n for n in _usual(names, role, reading, beside) if n not in chosen.values()]
+        if role == "user" and reading.familiar.get(role) not in names:
+            matches = _with_users(matches, names, sample)
+        if role == "basket":  # A column that says whether there was an order holds no ids.
+            matches = [n for n in matches if not _is_flag(sample(n))]
+        if role in _UNASKED and not reading.needs(role):
+            matches = [] if role == "earlier" and "time" in chosen else matches[:1]
         by_name = {plain_name(names[position]): position for position in matches}
         for meant, other in _PREFERRED:
             if len(matches) == 2 and by_name.keys() == {meant, other}:
@@ -126,7 +169,7 @@ def choose_columns(names: Sequence[str], reading: Reading, source: str) -> dict[
             )
         if matches:
             chosen[role] = matches[0]
-        elif role in (*ID_ROLES, "event"):
+        elif reading.needs(role):
             raise SeqrecError(
                 f"{source} has no {role} column of a usual name. {found}; name it with {reading.option(role)}"
             )
@@ -138,13 +181,46 @@ def plain_name(name: str) -> str:
     return re.sub(r":(token|float)(_seq)?$|[\W_]", "", name.casefold())
 
 
-def _usual(names: Sequence[str], role: str, reading: Reading) -> list[int]:
-    familiar = reading.familiar.get(role, "")
-    if not familiar.isdecimal() and (
-        found := [n for n, name in enumerate(names) if name and name == familiar]
+def mostly_empty(values: list[str]) -> bool:
+    return 2 * sum(value.lower() in ("", *NULL_LIKE) for value in values) > len(values)
+
+
+def _with_users(matches: list[int], names: Sequence[str], sample: Sample) -> list[int]:
+    """Analytics exports have a user id for the few who signed in, beside one for every visitor."""
+    stand_ins = [n for n, name in enumerate(names) if re.fullmatch(_STAND_INS["user"], plain_name(name))]
+    if len({*matches, *stand_ins}) > 1:
+        for some in (matches, stand_ins):
+            if full := [position for position in some if not mostly_empty(sample(position))]:
+                return full
+    return matches
+
+
+def _is_flag(values: list[str]) -> bool:
+    found = {value.lower() for value in values} - {""}
+    return any(found == {no, yes} for no, yes in [("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y")])
+
+
+def _usual(names: Sequence[str], role: str, reading: Reading, item: str = "") -> list[int]:
+    """Where no whole name fits, the end of a path may: any for the item, and else those beside the `item`."""
+    familiar, within = reading.familiar.get(role, ""), item[: item.rfind(".") + 1]
+
+    def stands_in(name: str) -> bool:
+        return bool(re.fullmatch(_STAND_INS.get(role, "(?!)"), plain_name(name)))
+
+    def ends_so(name: str) -> bool:
+        last = name.rpartition(".")[2]
+        fits = usual_role(last) == role or stands_in(last) or (role, last) == ("event", "type")
+        return "." in name and fits and (role == "item" or name == within + last)
+
+    for fits in (
+        lambda name: name and name == familiar and not name.isdecimal(),
+        lambda name: usual_role(name) == role,
+        stands_in,
+        ends_so,
     ):
-        return found
-    return [position for position, name in enumerate(names) if usual_role(name) == role]
+        if found := [position for position, name in enumerate(names) if fits(name)]:
+            return found
+    return []
 
 
 def _named(names: Sequence[str], given: str) -> list[int]:

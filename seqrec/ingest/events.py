@@ -3,21 +3,25 @@
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
+from functools import partial
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError
-from seqrec.ingest.columns import CARRIED, ID_ROLES, NULL_LIKE, SPACES
+from seqrec.ingest.columns import ID_ROLES, NULL_LIKE, SPACES
 from seqrec.ingest.readers.rows import MAX_ID_LENGTH
-from seqrec.ingest.readers.source import Source
+from seqrec.ingest.readers.source import FLOAT_ID, Source
 from seqrec.ingest.times import SPREADSHEET_ROUNDED, Magnitudes, TimeFormat, parse_numbers
 from seqrec.ingest.workspace import select
 
 BAD_ROWS = pa.schema({"file": pa.string(), "line": pa.int64(), "cause": pa.string(), "row": pa.string()})
+PARTS = (("train", "training"), ("validation", "valid", "val", "dev"), ("test", "testing"))
+"""The values of `--split-column`."""
 
 _ROUNDED_ID = r"^\d([.,]\d+)?(E\+(0[5-9]|[1-9]\d)|e\+(1[6-9]|[2-9]\d))$"
+_RETURN = r"^[-\x{2212}(].*[1-9]|[1-9].*-$"  # Accounts also write (2) and 2-.
 _ROUNDED = "was rounded by a spreadsheet; export the column as text, with all its digits"
 # A comma before one or two digits is a decimal comma; it cannot separate thousands.
 _NUMBER = r"""SELECT CASE WHEN isfinite(try_cast(text AS FLOAT)) THEN try_cast(text AS FLOAT)
@@ -31,12 +35,16 @@ class Tally:
 
     rows: int = 0
     dropped: Counter[str] = field(default_factory=Counter)
-    """By the name of the option."""
+    """By the name of the option, or of the reason."""
     event_types: Counter[str] = field(default_factory=Counter)
     named: set[tuple[str, str]] = field(default_factory=set)
     """The role and id of each one that an option drops and a row has."""
     missing: Counter[str] = field(default_factory=Counter)
     """The events without a value, by role."""
+    floats: Counter[str] = field(default_factory=Counter)
+    """The ids written as 17850.0, by role."""
+    steps: Counter[tuple[str, str]] = field(default_factory=Counter)
+    """How often time goes "up" and "down" from one row to the next: in "all", and within a "user"."""
     magnitudes: Magnitudes = field(default_factory=Magnitudes)
 
     def add(self, other: "Tally") -> None:
@@ -45,7 +53,17 @@ class Tally:
         self.event_types = Counter(dict((self.event_types + other.event_types).most_common(1000)))
         self.named |= other.named
         self.missing += other.missing
+        self.floats += other.floats
+        self.steps += other.steps
         self.magnitudes += other.magnitudes
+
+    def runs_newest_first(self, expected: bool) -> bool:
+        """Unless that is `expected`, a few rows are too few to tell."""
+        (up, down), (any_up, any_down) = (
+            [self.steps[of, way] for way in ("up", "down")] for of in ("user", "all")
+        )
+        least = 1 if expected else 5
+        return down >= max(least, 50 * up) or any_down >= max(least, 50 * any_up, 1000 * up)
 
 
 class Check:
@@ -54,6 +72,8 @@ class Check:
     def __init__(self, rows: pa.Table, source: Source, time: TimeFormat | None) -> None:
         self.rows, self.source, self.tally = rows, source, Tally(len(rows))
         self.texts = {role: _trimmed(rows[role]) for role in source.columns}
+        for role in ID_ROLES:
+            self._mend_floats(role)
         self.values = {f"{role}_id": self.texts[role] for role in ID_ROLES}
         self.kept = np.ones(len(rows), bool)
         self.faults: list[tuple[np.ndarray, Callable[[int], str]]] = []
@@ -69,20 +89,15 @@ class Check:
             self._check_ids(role)
         if time:
             self._parse_times(time)
-        carried = [column.role for column in CARRIED.values() if column.role in self.texts]
-        for role in carried:
-            self._parse_numbers(role)
-        if (least := source.reading.options.min_rating) is not None:
-            self._drop("min_rating", ~(np.asarray(self.values["rating"]) >= np.float32(least)))
-        for role in carried:
-            missing = np.asarray(self.values[role].is_null(nan_is_null=True))
-            self.tally.missing[role] = int((missing & self.kept).sum())
-        if time and time.numeric:
+        self._parse_others()
+        if time:
             moments = self.values["moment"].fill_null(0).to_numpy()
-            self.tally.magnitudes = Magnitudes.of(moments, self.kept, rows, source)
+            self._count_steps(moments)
+            if time.numeric:
+                self.tally.magnitudes = Magnitudes.of(moments, self.kept, partial(source.place, rows))
 
     def events(self) -> pa.Table:
-        """`user_id` and `item_id`, any carried roles, and the keys of times.py for a time or tiebreak."""
+        """`user_id` and `item_id`, any other roles, and the keys of times.py for a time or tiebreak."""
         table = pa.table(self.values)
         return table if self.kept.all() else table.filter(self.kept)
 
@@ -120,6 +135,15 @@ class Check:
     def _drop(self, option: str, condition: pa.Array) -> None:
         self.tally.dropped[option] += len(self._leave(condition))
 
+    def _mend_floats(self, role: str) -> None:
+        whole = role in self.source.float_ids
+        if whole or (_bytes(self.texts[role]) == ord(".")).any():
+            distinct = self.texts[role].dictionary_encode()
+            floats = pc.match_substring_regex(distinct.dictionary, FLOAT_ID)
+            self.tally.floats[role] = floats.take(distinct.indices).true_count
+            if whole:
+                self.texts[role] = _whole(distinct.dictionary).take(distinct.indices)
+
     def _filter(self) -> None:
         """Before values are checked: an event that is not wanted, such as a search, may have no item."""
         options = self.source.reading.options
@@ -128,15 +152,28 @@ class Check:
             self.tally.event_types.update(
                 {c["values"]: c["counts"] for c in pc.value_counts(types).to_pylist()}
             )
-            wanted = pc.utf8_lower(pa.array(options.keep_events))
-            self._drop("keep_events", pc.invert(pc.is_in(types, wanted)))
+            self.values["event"] = types
+            if options.keep_events:
+                self._drop("keep_events", pc.invert(pc.is_in(types, pc.utf8_lower(options.keep_events))))
         for role in ID_ROLES:
             if ids := self.source.reading.dropped_ids(role):
-                named = pc.is_in(self.texts[role], pa.array(ids))
-                self.tally.named |= {
-                    (role, id_) for id_ in self.texts[role].filter(named).unique().to_pylist()
-                }
+                spelled = _whole(pa.array(ids)) if role in self.source.float_ids else pa.array(ids)
+                named = pc.is_in(self.texts[role], spelled)
+                found = pa.array(ids).filter(pc.is_in(spelled, self.texts[role].filter(named)))
+                self.tally.named |= {(role, id_) for id_ in found.to_pylist()}
                 self._drop(f"drop_{role}s", named)
+        if self.source.reading.ids_only:  # Each row is a question, and gets an answer.
+            return
+        # Searches, page views and postage are logged too. In a plain log, a row without an item is a fault.
+        shop = not self.texts.keys().isdisjoint(["event", "basket", "quantity"])
+        no_item = pc.is_in(self.texts["item"], pa.array(["", "(not set)"]))
+        self._drop("no_item", pc.and_(no_item, pc.or_(self.rows["listed"].combine_chunks(), shop)))
+        self._drop("guests", pc.equal(self.texts["user"], ""))
+        if "quantity" in self.texts:
+            distinct = self.texts["quantity"].dictionary_encode()
+            self._drop(
+                "returns", pc.match_substring_regex(distinct.dictionary, _RETURN).take(distinct.indices)
+            )
 
     def _check_ids(self, role: str) -> None:
         ids, name = self.texts[role], f"{role} id"
@@ -177,11 +214,45 @@ class Check:
             }
             self._bad_value("tiebreak", self.values["tie_moment"].is_null(), "is not a number")
 
-    def _parse_numbers(self, role: str) -> None:
-        distinct = self.texts[role].dictionary_encode()
-        parsed = select({"text": distinct.dictionary}, _NUMBER, NULL_LIKE).column(0).combine_chunks()
-        self.values[role] = parsed.take(distinct.indices)
-        self._bad_value(role, self.values[role].is_null(), "is not a number")
+    def _parse_others(self) -> None:
+        if "rating" in self.texts:
+            self.values["rating"] = _numbers(self.texts["rating"])
+            self._bad_value("rating", self.values["rating"].is_null(), "is not a number")
+            if (least := self.source.reading.options.min_rating) is not None:
+                self._drop("min_rating", ~(np.asarray(self.values["rating"]) >= np.float32(least)))
+        if "quantity" in self.texts:
+            self.values["quantity"] = _numbers(self.texts["quantity"]).fill_null(np.nan)
+        if "basket" in self.texts:
+            absent = pc.is_in(pc.ascii_lower(self.texts["basket"]), pa.array(["", "(not set)", *NULL_LIKE]))
+            self.values["basket"] = pc.if_else(absent, None, self.texts["basket"])
+        if "split_column" in self.texts:
+            names, parts = zip(*((name, n) for n, some in enumerate(PARTS) for name in some), strict=True)
+            found = pc.index_in(pc.ascii_lower(self.texts["split_column"]), pa.array(names))
+            self.values["part"] = pa.array(parts, pa.int8()).take(found)
+            self._bad_value("split_column", found.is_null(), "is not train, validation or test", "part")
+        for role in self.values.keys() & {"rating", "quantity"}:
+            self.tally.missing[role] = int(
+                (np.asarray(self.values[role].is_null(nan_is_null=True)) & self.kept).sum()
+            )
+
+    def _count_steps(self, moments: np.ndarray) -> None:
+        moments, users = moments[self.kept], self.texts["user"].filter(self.kept)
+        same = np.asarray(pc.equal(users[1:], users[:-1]))
+        for way, steps in {"up": moments[1:] > moments[:-1], "down": moments[1:] < moments[:-1]}.items():
+            self.tally.steps.update(
+                {("all", way): int(steps.sum()), ("user", way): int((steps & same).sum())}
+            )
+
+
+def _numbers(texts: pa.Array) -> pa.Array:
+    """NaN where there is none, and null where it cannot be read."""
+    distinct = texts.dictionary_encode()
+    parsed = select({"text": distinct.dictionary}, _NUMBER, NULL_LIKE).column(0).combine_chunks()
+    return parsed.take(distinct.indices)
+
+
+def _whole(ids: pa.Array) -> pa.Array:
+    return pc.replace_substring_regex(ids, f"{FLOAT_ID}|^(?:nan|NaN)$", r"\1")
 
 
 def _trimmed(column: pa.ChunkedArray) -> pa.Array:

@@ -40,11 +40,16 @@ def _markers(options: PrepareOptions) -> Iterator[tuple[str, Marker]]:
     if options.drop_duplicates:
         yield (
             "drop_duplicates",
-            lambda part: _firsts(pair_keys(part.lists.get("moments", part.owners), part.items)),
+            lambda part: _firsts(_keys(part, part.lists.get("moments", part.owners))),
         )
     if options.drop_repeats:
         marks = changes if options.drop_repeats == "consecutive" else _firsts
-        yield "drop_repeats", lambda part: marks(pair_keys(part.owners, part.items))
+        yield "drop_repeats", lambda part: marks(_keys(part, part.owners))
+
+
+def _keys(part: Sequences, groups: np.ndarray) -> np.ndarray:
+    """Equal for an item's events in a group, but a purchase is no copy of the view before it."""
+    return 2 * pair_keys(groups, part.items) + part.targets
 
 
 def microseconds(time: datetime) -> int:

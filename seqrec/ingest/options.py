@@ -13,7 +13,9 @@ from seqrec.options import Flag, Options
 
 def _as_list(value: Any) -> Any:
     """One value, or several with commas between them, will do for a list."""
-    return [name.strip() for name in str(value).split(",")] if isinstance(value, str | int) else value
+    if not isinstance(value, str | int):
+        return value
+    return [name.strip() for name in str(value).split(",") if name.strip()]
 
 
 def _known_encoding(name: str) -> str:
@@ -57,7 +59,7 @@ class ColumnOptions(Options):
     user: Column = None
     """The column of users. Any column is given by its name, or its number counted from 1."""
     item: Column = None
-    """The column of items."""
+    """The column of items. A path such as events.aid may lead through a list, whose elements are events."""
     time: Column = None
     """The column of times."""
     rating: Column = None
@@ -68,6 +70,10 @@ class ColumnOptions(Options):
     """The column of numbers that order a user's events of one time."""
     event: Column = None
     """The column of event types."""
+    basket: Column = None
+    """The column of order ids. A user's rows that share one are a basket."""
+    quantity: Column = None
+    """The column of quantities. A negative row is a return, and is dropped."""
 
 
 class LogOptions(ColumnOptions):
@@ -77,8 +83,14 @@ class LogOptions(ColumnOptions):
     """The text's encoding, such as cp1252, if it is not UTF-8."""
     dates: Literal["day-first", "month-first"] | None = None
     """How to read dates such as 01/02/2024."""
-    layout: Literal["events", "histories"] | None = None
-    """Whether a line without a header is an event, or a user and all their items, if not recognised."""
+    layout: Literal["events", "histories", "counted"] | None = None
+    """Whether a line without a header is an event, a user and their items, or a count and those items."""
+    ties: Literal["together", "ordered"] | None = None
+    """Whether a user's events of one time are a basket, as by default, or follow the order of the file."""
+    float_ids: Literal["whole", "keep"] | None = None
+    """Whether an id such as 17850.0 is 17850. By default it is where its whole column is written so."""
+    target_events: Annotated[Names, Flag("TYPE,TYPE")] = Field(default_factory=list)
+    """Predict the events of these types only. The others are history."""
     keep_events: Annotated[Names, Flag("TYPE,TYPE")] = Field(default_factory=list)
     """Keep the events of these types only."""
     min_rating: float | None = None
@@ -108,6 +120,8 @@ class DatasetOptions(LogOptions):
     """Drop items with fewer events (iterated k-core)."""
     split: Literal["time", "leave-one-out", "user-fraction"] | None = None
     """Which events are held out. By default `time`, or `leave-one-out` for a log without times."""
+    split_column: Column = None
+    """The column of your own split, with values such as train, validation and test."""
     fresh_from: Date = None
     """Hold out only events from this time on, such as those that an earlier model has not seen."""
     partitions: int | None = Field(None, ge=1, le=4096)

@@ -3,9 +3,10 @@
 import hashlib
 import logging
 from collections import Counter
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pyarrow as pa
@@ -16,6 +17,7 @@ from seqrec.data.dataset import Dataset
 from seqrec.data.manifest import DatasetManifest
 from seqrec.errors import SeqrecError
 from seqrec.ingest.audit import audit
+from seqrec.ingest.baskets import choose_baskets, ties_of
 from seqrec.ingest.columns import Reading
 from seqrec.ingest.description import describe
 from seqrec.ingest.filters import apply_filters, microseconds
@@ -25,8 +27,9 @@ from seqrec.ingest.options import PrepareOptions
 from seqrec.ingest.partitions import Partitions
 from seqrec.ingest.readers.files import checksum, files_of
 from seqrec.ingest.readers.source import Log, Source, open_source
+from seqrec.ingest.rules import following, rules_of
 from seqrec.ingest.sequences import Sequences
-from seqrec.ingest.splits import Split, Untimed, choose_split, fresh_split
+from seqrec.ingest.splits import Split, Untimed, choose_split, fresh_split, own_split
 from seqrec.ingest.workspace import Workspace, open_workspace
 from seqrec.ingest.writing import write_files
 from seqrec.version import __version__
@@ -37,15 +40,25 @@ logger = logging.getLogger("seqrec")
 
 
 def prepare(
-    log: Log, out: storage.Location, options: PrepareOptions, handling: Handling | None = None
+    log: Log,
+    out: storage.Location,
+    options: PrepareOptions,
+    handling: Handling | None = None,
+    follows: Mapping[str, Any] | None = None,
 ) -> Dataset:
-    """Write the log as a dataset at `out`. The same dataset found there is kept; anything else is refused."""
+    """Write the log as a dataset at `out`. The same dataset found there is kept; anything else is refused.
+
+    `follows` is what `following` gives for an earlier log, whose rules hold where `options` say nothing.
+    """
     storage.check_access(out, write=True)
     handling = replace(handling or Handling(), advice=_ADVICE, partitions=options.partitions or 1)
     try:
         existing = _existing(out)
         with open_workspace() as work:
-            source = open_source(log, Reading(options))
+            if existing and not follows and "ties" not in existing.manifest.filters:
+                follows = following(existing.manifest.columns, {})  # It is known again as it was read then.
+            source = open_source(log, Reading(options, **follows or {}))
+            options = cast(PrepareOptions, source.reading.options)
             _check_options(options, source)
             recipe = _recipe(source, options)
             if existing is None:
@@ -92,8 +105,11 @@ def _check_options(options: PrepareOptions, source: Source) -> None:
         raise Untimed(option)
     if options.fresh_from and options.split not in (None, "time"):
         raise SeqrecError("fresh events are split by time; leave out --split")
-    if options.event and not options.keep_events:
-        raise SeqrecError("--event only names the column; say which types to keep with --keep-events")
+    if "split_column" in source.columns and (options.split or options.fresh_from):
+        raise SeqrecError("--split-column is the split; leave out --split and --fresh-from")
+    kept = [name.lower() for name in options.keep_events]
+    for name in (name for name in options.target_events if kept and name.lower() not in kept):
+        raise SeqrecError(f"--keep-events drops the type {name!r}, which --target-events names; add it there")
     if options.items is not None:
         choose_item_columns(options, source.columns["item"])
     for name, given in options:
@@ -107,7 +123,14 @@ def _recipe(source: Source, options: PrepareOptions) -> str | None:
     if not source.files or (options.items is not None and not items):
         return None
     settings = options.model_dump_json(exclude={"items", "partitions"})
-    parts = __version__, settings, checksum(source.files), checksum(items)
+    parts = (
+        __version__,
+        settings,
+        source.columns,
+        dict(source.reading.inherited),
+        checksum(source.files),
+        checksum(items),
+    )
     return hashlib.sha256(repr(parts).encode()).hexdigest()
 
 
@@ -122,12 +145,17 @@ def _build(
     """Write the dataset's files, and return its hash."""
     loaded = load(source, work, handling)
     partitions, dropped = apply_filters(loaded, options)
-    report_dropped(dropped)
-    events = loaded.events - sum(dropped.values())
-    if options.fresh_from:
-        split = fresh_split(partitions, microseconds(options.fresh_from))
+    report_dropped(dropped, loaded.events)
+    events, timed = loaded.events - sum(dropped.values()), "time" in source.columns
+    baskets, guessed = choose_baskets(partitions, source, loaded.item_ids)
+    if "split_column" in source.columns:
+        split, of_split = own_split(partitions, baskets, timed)
+        guessed |= of_split
+    elif options.fresh_from:
+        split = fresh_split(partitions, baskets, microseconds(options.fresh_from))
     else:
-        split = choose_split(partitions, events, options.split, timed="time" in source.columns)
+        split = choose_split(partitions, baskets, options.split, timed)
+    ties = ties_of(source) if timed and "ties_ordered" not in guessed else "ordered"
     counts, (train_events, item_events), last_times = _count(partitions, split, len(loaded.item_ids))
 
     by_id = pc.sort_indices(loaded.item_ids).to_numpy()
@@ -146,7 +174,9 @@ def _build(
     described, untouched, attributes = [], table[:0], list[str]()
     if options.items is not None:
         filtered = [*loaded.item_ids.filter(item_events == 0).to_pylist(), *options.drop_items]
-        rows, attributes = describe_items(table["item_id"], options, source.columns["item"], filtered)
+        rows, attributes, guessed["merged_items"] = describe_items(
+            table["item_id"], options, source.columns["item"], filtered
+        )
         described, untouched = rows.column_names[1:], rows[len(table) :]
         for name in described:
             table = table.append_column(name, rows[name][: len(table)])
@@ -156,13 +186,16 @@ def _build(
         "users": users,
         "items": len(table),
         "events": events,
+        "baskets": counts.pop("baskets"),
         "columns": source.columns,
-        **source.remembered(),
+        "filters": rules_of(source.reading, {"ties": ties, **loaded.rules}),
+        "text_ids": source.text_ids,
         "item_columns": described,
         "attribute_names": attributes,
         "untouched_items": len(untouched),
         "last_times": last_times,
         "dropped": loaded.dropped | dropped,
+        "guessed": {key: count for key, count in (loaded.guessed | guessed).items() if count},
         "split": {
             "name": split.name,
             **split.cuts,

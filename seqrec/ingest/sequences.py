@@ -6,11 +6,25 @@ from typing import Any, Self
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
-from seqrec.data.histories import offsets_of
-from seqrec.ingest.columns import CARRIED
+from seqrec.data.histories import UNKNOWN, offsets_of, pair_keys
 from seqrec.ingest.times import Unit
 from seqrec.ingest.workspace import select
+
+NO_ORDER = -1
+_AS_READ = {"items": "item", "ratings": "rating", "quantities": "quantity", "parts": "part", "rows": "row"}
+
+
+@dataclass(frozen=True)
+class Ordering:
+    """What only the whole log tells about its events."""
+
+    unit: Unit
+    newest_first: bool
+    types: list[str]
+    """The names of the event types, by number."""
+    targets: list[str]
 
 
 @dataclass(frozen=True)
@@ -19,29 +33,50 @@ class Sequences:
     offsets: np.ndarray
     lists: dict[str, np.ndarray]
     """The event columns that the log has. With times come `moments`, a number that only events of one
-    user and of exactly one time share."""
+    user and of exactly one time share. `orders` numbers the order ids, `parts` has the user's own split, and
+    `rows` the places in a log that has such a split and no times."""
 
     @classmethod
-    def order(cls, events: pa.Table, unit: Unit) -> Self:
+    def order(cls, events: pa.Table, how: Ordering) -> Self:
         """Users by digest, and their events by time and then by row."""
         users = events["user_id"].combine_chunks().dictionary_encode()
-        by_digest = _sorted_rows({"id": users.dictionary}, "md5(id), id")
+        by_digest = _sorted_rows({"id": users.dictionary}, "md5(id), id, row")
         keys = {"owner": np.argsort(by_digest).astype(np.int32)[users.indices.to_numpy()]}
-        for name in ("moment", "fraction", "tie_moment", "tie_fraction"):
+        for name in ("moment", "fraction", "tie_moment", "tie_fraction", "part"):
             if name in events.column_names:
                 keys[name] = events[name].fill_null(0).to_numpy()
-        rows = _sorted_rows(keys, ", ".join(keys))
+        rows = _sorted_rows(keys, ", ".join([*keys, "row DESC" if how.newest_first else "row"]))
 
-        keys = {name: values[rows] for name, values in keys.items()}
-        lists = {"items": events["item"].to_numpy()[rows]}
+        lists, firsts = {}, rows
+        if "basket" in events.column_names:
+            orders = (
+                events["basket"].combine_chunks().dictionary_encode().indices.fill_null(NO_ORDER).to_numpy()
+            )
+            rows, firsts = _gathered(rows, keys["owner"][rows], orders[rows])
+            lists["orders"] = orders[rows]
+        keys = {name: values[firsts] for name, values in keys.items() if name != "part"}
         if "moment" in keys:
-            lists["timestamps"] = unit(keys["moment"], keys.get("fraction", 0))
+            lists["timestamps"] = how.unit(keys["moment"], keys.get("fraction", 0))
             lists["moments"] = np.cumsum(
                 np.any([changes(key) for key in keys.values()], axis=0), dtype=np.int32
             )
-        for name, column in CARRIED.items():
-            if column.role in events.column_names:
-                lists[name] = events[column.role].to_numpy()[rows].astype(column.dtype, copy=False)
+        read = {
+            name: events[role].to_numpy()[rows]
+            for name, role in _AS_READ.items()
+            if role in events.column_names
+        }
+        if how.types:
+            read["types"] = (
+                pc.index_in(events["event"], pa.array(how.types))
+                .fill_null(UNKNOWN)
+                .to_numpy()[rows]
+                .astype(np.int16)
+            )
+        if how.targets:
+            read["targets"] = (
+                pc.is_in(events["event"], pa.array(how.targets)).to_numpy()[rows].astype(np.int8)
+            )
+        lists = {"items": read.pop("items"), **lists, **read}
         return cls(users.dictionary.take(by_digest), offsets_of(np.bincount(keys["owner"])), lists)
 
     @classmethod
@@ -64,6 +99,11 @@ class Sequences:
     @property
     def items(self) -> np.ndarray:
         return self.lists["items"]
+
+    @property
+    def targets(self) -> np.ndarray:
+        """Marks the events to predict."""
+        return self.lists["targets"] > 0 if "targets" in self.lists else np.ones(len(self), bool)
 
     @cached_property
     def lengths(self) -> np.ndarray:
@@ -93,9 +133,19 @@ class Sequences:
 
 
 def _sorted_rows(columns: dict[str, Any], order: str) -> np.ndarray:
-    """The numbers of the rows, in that order and then in their own."""
+    """The numbers of the rows in that order, in which `row` is that number."""
     rows = np.arange(len(next(iter(columns.values()))), dtype=np.int32)
-    return select(columns | {"row": rows}, f"SELECT row FROM input ORDER BY {order}, row")["row"].to_numpy()
+    return select(columns | {"row": rows}, f"SELECT row FROM input ORDER BY {order}")["row"].to_numpy()
+
+
+def _gathered(rows: np.ndarray, owners: np.ndarray, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The rows with each order's moved up to its first; and for each, that first row, whose time it takes."""
+    runs = np.flatnonzero(changes(owners) | changes(orders) | (orders == NO_ORDER))
+    keys = np.where(orders[runs] == NO_ORDER, -1 - runs, pair_keys(owners[runs], orders[runs]))
+    _, earliest, of_runs = np.unique(keys, return_index=True, return_inverse=True)
+    firsts = np.repeat(runs[earliest][of_runs], np.diff(runs, append=len(rows)))
+    moved = np.argsort(firsts, kind="stable")
+    return rows[moved], rows[firsts[moved]]
 
 
 def changes(values: np.ndarray) -> np.ndarray:

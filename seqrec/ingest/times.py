@@ -7,7 +7,7 @@ parts of 10^18. Both have the sign of the time.
 import logging
 import re
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -18,7 +18,6 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError
-from seqrec.ingest.readers.source import Source
 from seqrec.ingest.workspace import select
 
 logger = logging.getLogger("seqrec")
@@ -46,7 +45,11 @@ _COMPACT = r"(19|20)\d\d(0[1-9]|1[0-2])[0-3]\d[0-2]\d[0-5]\d([0-5]\d)?"
 # Other programs' spellings, rewritten in this order to ones that are parsed.
 _RESPELLINGS = {
     "[\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}]": " ",
-    r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\w*,? | ?(Z|GMT|UTC)$": "",
+    r"^(Mon|Tue|Wed|Thu|Fri|Sat|Sun)\w*,? | ?(Z|GMT|UTC)$| \([\pL ]+\)$": "",
+    r"^(\pL{3}) +(\d\d?) ([\d:.]{8,})(?: UTC| GMT)?( [+-]\d{4})? (\d{4})$": r"\2 \1 \5 \3\4",  # ctime
+    r"^(\pL{3}) (\d\d?) (\d{4})": r"\2 \1 \3",  # JavaScript
+    r" (GMT|UTC)([+-])": r"\2",
+    r"^(\d{4})年(\d\d?)月(\d\d?)日": r"\1-\2-\3",
     r"^(\d{4})[./](\d\d?)[./](\d\d?)": r"\1-\2-\3",
     r"^(\d{4})(\d\d)(\d\d)[T ]?(\d\d):?(\d\d):?(\d\d)": r"\1-\2-\3 \4:\5:\6",
     r"^(\d{4})(\d\d)(\d\d)[T ]?(\d\d):?(\d\d)$": r"\1-\2-\3 \4:\5",
@@ -56,6 +59,8 @@ _RESPELLINGS = {
     r"(:\d\d),(\d)": r"\1.\2",
     r"(\d) ([+-]\d\d:?\d\d)$": r"\1\2",
 }
+# Seconds or a finer unit from 1995 to 2033, or a day such as 20240131.
+_RECENT = r"([89]\d{8}|1\d{9})(\d{3}){0,3}(\.\d+)?|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
 _SAMPLE = 101
 
 Unit = Callable[[np.ndarray, np.ndarray | int], np.ndarray]
@@ -122,33 +127,56 @@ class TimeFormat:
         return {"moment": parsed.column(0).take(distinct.indices).combine_chunks()}
 
 
-def find_time_format(source: Source) -> TimeFormat:
-    """The form that most of the first times have, which every other must share."""
-    sample: list[str] = []
-    for rows in source.tables():
-        times = pc.utf8_trim_whitespace(rows["time"])
-        if sample := times.filter(pc.not_equal(times, ""))[:_SAMPLE].to_pylist():
-            break
-    year_last = [match for time in sample if (match := re.match(_YEAR_LAST, time))]
-    if not year_last or 2 * len(year_last) + (year_last[0].string == sample[0]) <= len(sample):
-        numeric = f"{_NUMBER}|{_DECIMAL_COMMA}|{_GROUPED}|{SPREADSHEET_ROUNDED}"
-        numbers = [time for time in sample if re.fullmatch(numeric, time)]
-        compact = sum(bool(re.fullmatch(_COMPACT, time)) for time in numbers)
-        if 2 * len(numbers) < len(sample) or compact > 0.9 * len(numbers):
-            return TimeFormat(False)
-        return TimeFormat(True, second=_second(numbers))
-    if given := source.reading.options.dates:
+def find_time_format(
+    columns: Callable[[], Iterable[pa.Array]], log: str, given: str | None, usual: str | None
+) -> TimeFormat:
+    """The form that most of the first times have, which every other must share.
+
+    `columns` reads the times anew. The order of day and month is the `given` one, or else the one that a row
+    settles, or else the `usual` one.
+    """
+    filled = (times.filter(pc.not_equal(times, "")) for times in columns())
+    sample = next((times[:_SAMPLE].to_pylist() for times in filled if len(times)), [])
+    if not (found := _format_of(sample)).dates:
+        return found
+    if given:
         return TimeFormat(False, given, short_years=True)
+    example = next(match for time in sample if (match := re.match(_YEAR_LAST, time)))
     problem = "has a two-digit year, so its order is not certain"
-    if len(year_last[0][3]) == 4:
+    if len(example[3]) == 4:
         problem = "may be day first or month first, and no row settles it"
-        if order := _settled_order(source):
+        if order := _settled_order(columns()):
             logger.info(f"Dates are read {order.replace('-', ' ')}, the only order that fits")
             return TimeFormat(False, order)
+    if usual:
+        return TimeFormat(False, usual, short_years=True)
     raise SeqrecError(
-        f"{source.name}: the date {year_last[0].string[:80]!r} {problem}; "
-        "give --dates day-first or --dates month-first"
+        f"{log}: the date {example.string[:80]!r} {problem}; give --dates day-first or --dates month-first"
     )
+
+
+def are_dates(values: Iterable[str]) -> bool:
+    """Whether nearly all that are not empty are plainly dates: written out, or recent Unix times."""
+    if not (sample := list(filter(None, values))[:_SAMPLE]):
+        return False
+    if (form := _format_of(sample)).numeric:
+        return sum(bool(re.fullmatch(_RECENT, value)) for value in sample) >= 0.9 * len(sample)
+    texts = pa.array(sample)
+    read = pc.coalesce(*(each.parse(texts)["moment"] for each in (form, form.swapped)))
+    return read.null_count <= 0.1 * len(sample)
+
+
+def _format_of(sample: list[str]) -> TimeFormat:
+    """Dates with the year last are taken to be day first."""
+    year_last = [time for time in sample if re.match(_YEAR_LAST, time)]
+    if year_last and 2 * len(year_last) + (year_last[0] == sample[0]) > len(sample):
+        return TimeFormat(False, "day-first", short_years=True)
+    numeric = f"{_NUMBER}|{_DECIMAL_COMMA}|{_GROUPED}|{SPREADSHEET_ROUNDED}"
+    numbers = [time for time in sample if re.fullmatch(numeric, time)]
+    compact = sum(bool(re.fullmatch(_COMPACT, time)) for time in numbers)
+    if 2 * len(numbers) < len(sample) or compact > 0.9 * len(numbers):
+        return TimeFormat(False)
+    return TimeFormat(True, second=_second(numbers))
 
 
 def _second(numbers: list[str]) -> int | None:
@@ -161,10 +189,9 @@ def _second(numbers: list[str]) -> int | None:
     return recent.most_common(1)[0][0] if recent.total() >= max(0.8 * len(moments) - 1, 1) else None
 
 
-def _settled_order(source: Source) -> str | None:
+def _settled_order(columns: Iterable[pa.Array]) -> str | None:
     """The order of the first date that exists in one order only."""
-    for rows in source.tables():
-        texts = pc.utf8_trim_whitespace(rows["time"].fill_null("")).unique()
+    for texts in map(pc.unique, columns):
         day, month = (TimeFormat(False, order).parse(texts)["moment"].is_valid() for order in _GROUPS)
         if (row := pc.index(pc.xor(day, month), True).as_py()) >= 0:
             return "day-first" if day[row].as_py() else "month-first"
@@ -230,14 +257,14 @@ class Magnitudes:
         )
 
     @classmethod
-    def of(cls, moments: np.ndarray, kept: np.ndarray, rows: pa.Table, source: Source) -> Self:
+    def of(cls, moments: np.ndarray, kept: np.ndarray, place: Callable[[int], str]) -> Self:
         if not len(moments := moments[kept]):
             return cls()
         sizes, low, high = np.abs(moments), moments.min(), moments.max()
         seconds = (sizes >= 5 * 10**8) & (sizes <= 4 * 10**9)
         return cls(
             int(sizes.max()),
-            source.place(rows, np.flatnonzero(kept)[seconds.argmax()]) if seconds.any() else None,
+            place(np.flatnonzero(kept)[seconds.argmax()]) if seconds.any() else None,
             ((sizes > 4 * 10**9) & (sizes <= 5 * 10**11)).any(),
             34_700 <= low <= high <= 55_153,
             1900_00_00 < low <= high < 2100_00_00 and bool(np.isin(moments % 10_000, _MONTH_DAYS).all()),

@@ -12,7 +12,6 @@ import pyarrow.parquet as pq
 
 from seqrec.data.content_hash import ContentHash
 from seqrec.data.dataset import UNTOUCHED
-from seqrec.data.histories import EVENT_COLUMNS
 from seqrec.ingest.columns import CARRIED
 from seqrec.ingest.log import in_shards
 from seqrec.ingest.partitions import Partitions
@@ -39,7 +38,7 @@ def write_files(
     """`indices` has the index in `items` for each number in the partitions. Returns manifest entries."""
 
     def finished(part: Sequences) -> pa.Table:
-        lists = {name: values for name, values in part.lists.items() if name in EVENT_COLUMNS}
+        lists = split.baskets.finished(part).lists
         table = replace(part, lists=lists | {"items": indices[part.items]}).table()
         train, validation = split.ends(part)
         return table.append_column("train_end", [train]).append_column("validation_end", [validation])

@@ -68,7 +68,7 @@ class Source:
         with scratch_folder() as scratch:
             if (log / storage.MANIFEST).is_file():
                 log, options = _as_log(Dataset.open(log), scratch)
-            return prepare(log, out, PrepareOptions.parse({**options, **self.protocol}))
+            return prepare(log, out, PrepareOptions.parse({**options, **self.protocol, "ties": "ordered"}))
 
 
 def _is_there(path: Location) -> bool:

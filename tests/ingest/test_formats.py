@@ -118,7 +118,7 @@ def test_one_users_history(tmp_path, content, options, expected):
         ("user,item\n1,2\n1.23E+11,2\n", {}, "line 3: the user id '1.23E.11' was rounded by a spreadsheet"),
         ('{"user": 1, "item": 2}\n\n{"user": 1, "item": \n', {}, "line 3: not a JSON object"),
         ('{"user": 1, "item": 2}\n{"user": 1, "item": [3, 4]}\n', {}, "line 2: the item is a list"),
-        ('{"user": 1, "item": 2}\n{"user": null, "item": 3}\n', {}, "line 2: the user id is empty"),
+        ('{"user": 1, "item": 2}\n{"user": 3, "item": null}\n', {}, "line 2: the item id is empty"),
         ("1:\n5,3,2005-09-06\n2:\n6,3\n", {}, "line 4: expected 3 columns"),
         ("user,item,time\nu,a,31/01/24\n", {}, "two-digit year.*--dates"),
         ("user,item\n" + "".join(f"{n},null\n" for n in range(12)), {}, "--drop-items='null'"),
@@ -226,7 +226,7 @@ def test_quoted_lines_across_blocks_keep_their_numbers(tmp_path, monkeypatch):
 
 
 def test_bad_rows_are_set_aside_and_counted(tmp_path):
-    bad = ["=cmd,x,soon", "u,x", 'u,"open,1', ",x,1", HEADER.strip()]
+    bad = ["=cmd,x,soon", "u,x", 'u,"open,1', "u,,1", HEADER.strip()]
     mixed = HEADER + "".join(f"{wrong}\n{right}" for wrong, right in zip(bad, LINES, strict=True))
     log = written(tmp_path, {"clean.csv": CLEAN, "log.csv": mixed})
     with pytest.raises(SeqrecError, match=r"line 2: the time 'soon'.*--bad-rows"):
@@ -240,7 +240,7 @@ def test_bad_rows_are_set_aside_and_counted(tmp_path):
     assert [(int(row["line"]), row["row"]) for row in rows] == list(
         zip(range(2, 12, 2), ["'" + bad[0], *bad[1:]], strict=True)
     )
-    assert ({row["file"] for row in rows}, rows[3]["cause"]) == ({str(log)}, "the user id is empty")
+    assert ({row["file"] for row in rows}, rows[3]["cause"]) == ({str(log)}, "the item id is empty")
     aside = (tmp_path / "bad.csv").rename(tmp_path / "moved.csv")
     assert seqrec.prepare(log, tmp_path / "data", bad_rows=tmp_path / "bad.csv") == dataset
     assert (tmp_path / "bad.csv").read_bytes() == aside.read_bytes()
@@ -343,12 +343,11 @@ def test_public_files_equal_an_independent_count(tmp_path, name):
 
 
 @needs_data
-@pytest.mark.parametrize(
-    ("options", "message"), [({}, "'session_id', 'user_id'"), ({"user": "user_id"}, "'NA' has 72%")]
-)
-def test_diginetica_is_asked_about(options, message):
-    with pytest.raises(SeqrecError, match=message):
-        histories(DATA / "formats/diginetica_train-item-views.csv", **options)
+def test_diginetica_is_read_by_its_sessions(tmp_path):
+    log = DATA / "formats/diginetica_train-item-views.csv"
+    assert seqrec.prepare(log, tmp_path).manifest.columns["user"] == "session_id"
+    with pytest.raises(SeqrecError, match="'NA' has 72%"):
+        histories(log, user="user_id")
 
 
 def test_a_rating_key_that_first_occurs_late_is_not_passed_over(tmp_path, monkeypatch):

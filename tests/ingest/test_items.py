@@ -55,7 +55,7 @@ def test_every_form_gives_the_same_columns(tmp_path, items):
 def test_items_with_text_but_no_event_are_kept_apart(tmp_path, caplog):
     log = pa.table({"user": list("uuvvw"), "item": ["a", "b", "a", "b", "rare"]})
     rows = ["a,A,1 2", "new,New,3 4", "plain,Plain,", "bare,,", "rare,Rare,1 1", "banned,Banned,1 1"]
-    rows += ["twice,One,1 1", "twice,Two,1 1", "short,Short,1", "bad,Bad,x y", ",No id,1 1"]
+    rows += ["twice,One,1 1", "twice,Two,1 2", "short,Short,1", "bad,Bad,x y", ",No id,1 1"]
     rows += ["B,Misspelt,1 1", "item,title,vector"]
     (items := tmp_path / "items.csv").write_text("\n".join(["item,title,vector", *rows]))
     options = {"items": items, "min_item_events": 2, "drop_items": "banned"}
@@ -98,7 +98,7 @@ def test_named_columns_and_vectors(tmp_path):
         ("7,Seven\n", "add a header line"),
         ("item,price\n7,3\n", "'price'.*--items-title"),
         ("item,title\n8,Eight\n", "none of the log's item ids, which look like '007'"),
-        ("item,title\n7,a\n7,b\n", "line 3: the item '7' is described twice"),
+        ("item,vector\n7,1\n7,2\n", "line 3: the item '7' has two different vectors"),
         ("id,sku,title\n7,x,a\nx,7,b\n", "'id', 'sku'; choose one with --items-id"),
         ("item,name,name\n7,a,b\n", "more than one column 'name'"),
         ("item,title\n7,a,b\n", "line 2: expected 2 columns"),

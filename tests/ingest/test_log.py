@@ -227,8 +227,8 @@ def test_data_frames():
     with pytest.raises(SeqrecError, match="has type extension"):
         histories(frame.assign(time=pd.period_range("2024-01-01", periods=2)))
     assert histories(pa.table({"user": [UUID(int=1)], "item": [1]})) == {str(UUID(int=1)): ["1"]}
-    for users, message in [([1.0, 2.0], "floating-point"), (["u", None], "row 2"), ([1, "u"], "one type")]:
-        with pytest.raises(SeqrecError, match=message):
+    for users in ([1.5, 2.0], [2.0**53, 1.0], np.float32([2**24, 1])):
+        with pytest.raises(SeqrecError, match="floating-point"):
             histories(frame.assign(user=users))
 
 

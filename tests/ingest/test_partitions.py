@@ -157,7 +157,8 @@ def test_a_small_log_does_not_reach_for_the_cluster(tmp_path):
 
 @pytest.mark.parametrize("split", ["leave-one-out", "time"])
 def test_the_audit_against_plain_python(tmp_path, split):
-    dataset = seqrec.prepare(random_log(3, 400, users=21, items=120, times=12), tmp_path, split=split)
+    log = random_log(3, 400, users=21, items=120, times=12)
+    dataset = seqrec.prepare(log, tmp_path, split=split, ties="ordered")
     users, audit = users_of(dataset), dataset.manifest.audit
     events = [list(zip(user["items"], user["timestamps"], strict=True)) for user in users]
     steps = [step for history in events for step in itertools.pairwise(history)]

@@ -74,7 +74,9 @@ def test_a_small_log_by_hand(tmp_path, caplog):
         "events": 6,
         "columns": {name: name for name in LOG.column_names},
         "dropped": {},
-        "filters": {},
+        "guessed": {},
+        "baskets": 0,
+        "filters": {"ties": "together"},
         "last_times": {"all": 9_000_000, "training": 9_000_000},
         "text_ids": ["user", "item"],
         "untouched_items": 0,
@@ -88,6 +90,8 @@ def test_a_small_log_by_hand(tmp_path, caplog):
             "train_events": 4,
             "validation_events": 1,
             "test_events": 1,
+            "test_targets": 1,
+            "first_test_events": 0,
             "evaluated_users": 1,
             "short_users": 1,
             "trained_items": 2,
@@ -135,7 +139,9 @@ IDS = st.sampled_from(["007", "7", "7.0", "a", "B", "é", "x y", "10"])
 )
 def test_against_plain_python(events, min_user, min_item, shard_events):
     log = pa.table(list(zip(*events, strict=True)), names=["user", "item", "time"])
-    options = PrepareOptions(min_user_events=min_user, min_item_events=min_item, split="leave-one-out")
+    options = PrepareOptions(
+        min_user_events=min_user, min_item_events=min_item, split="leave-one-out", ties="ordered"
+    )
     histories = reference(events, min_user, min_item)
     with tempfile.TemporaryDirectory() as folder, patch("seqrec.ingest.writing.SHARD_EVENTS", shard_events):
         if not histories:

@@ -37,8 +37,8 @@ def retrain(
                 f"a round starts from the published model and its last event, so it takes no {option}; "
                 "to use a tuned run's settings, give --model RUN/config.yaml"
             )
-    if options.get("split") not in (None, "time"):
-        raise SeqrecError("a round splits the log by time; leave out --split")
+    if options.get("split") not in (None, "time") or options.get("split_column"):
+        raise SeqrecError("a round splits the log by time; leave out --split and --split-column")
     config = config_of(plan.own.model, plan.settings, None)
     require_apart(log, folder)
     Publication.open(folder)

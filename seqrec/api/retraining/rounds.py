@@ -13,7 +13,7 @@ from seqrec import storage
 from seqrec.api.options import RoundOptions
 from seqrec.api.parent import Parent
 from seqrec.api.plan import Plan
-from seqrec.api.prepare import prepare
+from seqrec.api.prepare import prepare_for
 from seqrec.api.recommend import load
 from seqrec.api.retraining import gate
 from seqrec.api.train import train_run
@@ -79,7 +79,7 @@ def make_round(
     if parent and parent.run.metrics["protocol"]["task"] != config.task:
         raise SeqrecError(f"the model in {publication.folder} is for another --task; choose another --out")
     try:
-        dataset = _prepared(log, scratch / DATASET, plan, parent)
+        dataset = _prepared(log, scratch / DATASET, plan, parent, config.task)
     except NothingFresh as error:
         assert parent is not None
         return _waiting(parent, f"{error.args[0]:,} events")
@@ -107,11 +107,12 @@ def make_round(
     return _result(publication, record)
 
 
-def _prepared(log: Any, out: Path, plan: Plan, parent: Parent | None) -> Dataset:
+def _prepared(log: Any, out: Path, plan: Plan, parent: Parent | None, task: str) -> Dataset:
     given = {name: value for name, value in plan.preparing.items() if value is not None}
     cuts = {"split": "time", "until": datetime.now(UTC) + AHEAD, "fresh_from": parent and parent.fresh_from}
+    earlier = parent.run.bundle.description if parent else None
     try:
-        dataset = prepare(log, out, **cuts | given, **plan.where.given())
+        dataset = prepare_for(task, earlier, log, out, cuts | given | plan.where.given())
     except Untimed:
         raise SeqrecError(
             "a round needs a time column, to tell the fresh events; name it with --time"

@@ -15,9 +15,9 @@ from seqrec.ingest.readers.delimited import DELIMITERS, Delimited, cells_of
 from seqrec.ingest.readers.files import File, files_of
 from seqrec.ingest.readers.json_reader import Texts, is_json, json_texts, load_object
 from seqrec.ingest.readers.rows import MAX_LINE
-from seqrec.ingest.readers.table_reader import check_sizes
+from seqrec.ingest.readers.table_reader import check_sizes, from_pandas
 from seqrec.ingest.readers.text import Block, blocks
-from seqrec.ingest.readers.text_layout import MAX_TITLE_LINES, SAMPLE_LINES
+from seqrec.ingest.readers.text_layout import MAX_TITLE_LINES, SAMPLE_LINES, best_delimiter, looks_like_header
 
 Row = tuple[str, dict[str, Any]]
 """Where a row is, for messages, and its values by column name."""
@@ -28,7 +28,8 @@ _BATCH_ROWS = 2000
 def is_id_column(name: str, options: PrepareOptions, log_column: str) -> bool:
     if options.items_id is not None:
         return plain_name(name) == plain_name(options.items_id)
-    return usual_role(name) == "item" or plain_name(name) in ("id", plain_name(log_column))
+    logged = [] if log_column.isdecimal() else [log_column, log_column.rpartition(".")[2]]
+    return usual_role(name) == "item" or plain_name(name) in ("id", *map(plain_name, logged))
 
 
 def item_rows(options: PrepareOptions, log_column: str, wanted: Collection[str]) -> Iterator[Row]:
@@ -40,6 +41,7 @@ def item_rows(options: PrepareOptions, log_column: str, wanted: Collection[str])
                 table = table.rename(columns=str)
             names = list(table.columns) if is_pandas else (table := pa.table(table)).column_names
             columns = {name: table[name] for name in _distinct(names, wanted, "the items table")}
+            columns = {name: from_pandas(c) if is_pandas else c for name, c in columns.items()}
             batches = pa.table(columns or {"": pa.nulls(len(table))}).to_batches(_BATCH_ROWS)
         except (pa.ArrowException, TypeError, ValueError) as error:
             raise SeqrecError(f"cannot read the items as a path, a table or a data frame ({error})") from None
@@ -90,20 +92,32 @@ def _text_rows(
 ) -> Iterator[Row]:
     lines = head.lines(SAMPLE_LINES)
     delimiters = ("::",) if re.match(r"[^\s,;|]+::", lines[0]) else DELIMITERS[:-1]
+    numbered = (options.items_id or "").isdecimal()
     for (number, line), delimiter in itertools.product(
         enumerate(lines[: MAX_TITLE_LINES + 1], head.line), delimiters
     ):
         names = cells_of(line, delimiter)
-        if sum(map(bool, names)) > 1 and any(is_id_column(name, options, log_column) for name in names):
+        if (
+            not numbered
+            and sum(map(bool, names)) > 1
+            and any(is_id_column(n, options, log_column) for n in names)
+        ):
             head = head.after(number)
             break
     else:
-        if delimiter != "::":
+        delimiter = best_delimiter(lines, delimiters)
+        first, *rest = (cells_of(line, delimiter) for line in lines)
+        if numbered:
+            names = [str(number) for number in range(1, len(first) + 1)]
+            head = head.after(head.line) if looks_like_header(first, rest) else head
+        elif delimiter == "::":
+            names = ["item_id", "title", "genres"][: len(first)]
+        else:
             raise SeqrecError(
-                f"{file} begins with {lines[0][:80]!r}, which names no item id column beside others; "
-                "name it with --items-id, or add a header line such as item_id,title"
+                f"{file} begins with {lines[0][:80]!r}, which names no item id column beside others; name it "
+                "with --items-id, add a header line such as item_id,title, or count the columns from 1, as "
+                "in --items-id 1 --items-title 2"
             )
-        names = ["item_id", "title", "genres"][: len(cells_of(lines[0], delimiter))]
     _distinct(names, wanted, file)
     for block in itertools.chain([head], later):
         for record in Delimited(delimiter, len(names)).records(block, later):

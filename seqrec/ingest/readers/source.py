@@ -1,11 +1,11 @@
 """A log, of any format and any number of files, as one stream of rows of text."""
 
-import itertools
 import logging
+import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -13,11 +13,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError, listed
-from seqrec.ingest.columns import CARRIED, NO_COLUMN, Reading, usual_role
+from seqrec.ingest.columns import ID_ROLES, NO_COLUMN, SPARSE, Reading, mostly_empty, plain_name, usual_role
 from seqrec.ingest.readers.files import File, files_of
-from seqrec.ingest.readers.rows import Rows
+from seqrec.ingest.readers.rows import Rows, is_listed, unnested
 from seqrec.ingest.readers.table_reader import read_parquet, read_table
 from seqrec.ingest.readers.text_reader import read_text
+from seqrec.ingest.rules import DATASET_FILTERS, ROW_RULES, taken_over
+from seqrec.ingest.times import are_dates
 
 Log = Any
 """A path, folder or glob, or a list of them; an Arrow table; or a data frame."""
@@ -25,9 +27,11 @@ Opener = Callable[[], Rows | None]
 """It gives None for an empty file."""
 
 CHUNK_BYTES = 64 << 20
-_ROW_FILTERS = {"keep_events": "event", "min_rating": "rating", "drop_users": "user", "drop_items": "item"}
-"""Each with the column that it reads."""
-HISTORY_FILTERS = ("drop_duplicates", "drop_repeats")
+FLOAT_ID = r"^(-?\d{1,15})\.0$"
+"""What pandas makes of the integers in a column that has blanks. It may have rounded longer ones."""
+_OTHER_DATES = r".*(birth|signup|regist|joined|since|release|launch|expir).*|dob"
+_OTHER_NUMBERS = r".*(id|no|nr|num|number|code|key|sku|ean|upc|gtin|isbn|phone|mobile|tel)"
+"""Names under which a number only looks like a Unix time."""
 
 logger = logging.getLogger("seqrec")
 
@@ -44,12 +48,28 @@ class Source:
     """One for each file."""
     unit: str
     text_ids: list[str]
+    guessed: list[str]
+    """The roles whose column was told by its values."""
 
-    def remembered(self) -> dict[str, Any]:
-        """For a dataset's manifest: what a fresh log, and results in a data frame, are to follow."""
-        lasting = {*_ROW_FILTERS, *HISTORY_FILTERS}
-        filters = self.reading.options.model_dump(include=lasting, exclude_defaults=True)
-        return {"filters": filters, "text_ids": self.text_ids}
+    @cached_property
+    def float_ids(self) -> list[str]:
+        """Of "user" and "item", those in which 17850.0 is 17850."""
+        earlier = self.reading.inherited.get("float_ids", {})
+        wishes = {role: self.reading.options.float_ids or earlier.get(role) for role in ID_ROLES}
+        open_ = [role for role, wish in wishes.items() if not (wish or self.reading.literal)]
+        return [
+            role for role in ID_ROLES if wishes[role] == "whole" or (role in open_ and self._floats(role))
+        ]
+
+    def _floats(self, role: str) -> bool:
+        """Whether the whole column is written so. Reading stops at the first id that is not."""
+        found = False
+        for ids in map(pc.unique, self.column(role)):
+            floats = pc.match_substring_regex(ids, FLOAT_ID)
+            if pc.or_(floats, pc.is_in(ids, pa.array(["", "nan", "NaN", self.columns[role]]))).false_count:
+                return False
+            found |= floats.true_count > 0
+        return found
 
     def file_name(self, file: int) -> str:
         return str(self.files[file]) if self.files else self.name
@@ -59,7 +79,7 @@ class Source:
         return f"{self.file_name(rows['file'][row].as_py())}, {self.unit} {rows['line'][row]}"
 
     def chunks(self) -> Iterator[pa.Table]:
-        """The rows, as `rows_table` has them and with the number of their `file`. Each call reads anew."""
+        """The rows of `rows_table`, with their `file` and whether they were `listed`, read anew."""
         pending, size = [], 0
         for table in self.tables():
             pending.append(table)
@@ -69,28 +89,62 @@ class Source:
         if pending:
             yield pa.concat_tables(pending)
 
+    def column(self, role: str) -> Iterator[pa.Array]:
+        """The well-formed rows' values, read anew."""
+        for table in self.tables():
+            yield pc.utf8_trim_whitespace(table[role].filter(table["fault"].is_null()).fill_null(""))
+
     def tables(self) -> Iterator[pa.Table]:
         """The same rows in the small tables that the readers make."""
+        last: dict[str, str] = {}
         for number, opener in enumerate(self.openers):
             if (rows := opener()) is None:
                 continue
             # A writer may leave out a column that is empty throughout a file.
-            optional = {c.role: self.columns[c.role] for c in CARRIED.values() if c.role in self.columns}
-            if optional | rows.columns != self.columns:
+            optional = {role: self.columns.get(role) for role in ("event", *SPARSE)}
+            found = {
+                r: n for r, n in rows.columns.items() if r in self.columns or r not in ("event", "basket")
+            }
+            if optional | found != optional | self.columns:
                 raise SeqrecError(
                     f"{self.files[number]} has other columns ({listed(rows.names)}) than the files "
                     "before it; give a folder or a glob that holds one log only"
                 )
             for table in filter(len, rows.tables):
-                values = {name: table[name] for name in table.column_names}
-                for role in self.columns.keys() - values.keys():
-                    values[role] = pa.repeat(
-                        self.files[number].constants.get(self.columns[role], ""), len(table)
-                    )
-                if "date" in values and "time" in values:
-                    values["time"] = _dated(values["date"], values["time"])
-                values["file"] = np.full(len(table), number, np.int32)
-                yield pa.table(values).select(["file", "line", "text", "fault", *self.columns])
+                for role in self.columns.keys() - table.column_names:
+                    constant = self.files[number].constants.get(self.columns[role], "")
+                    table = table.append_column(role, pa.repeat(constant, len(table)))
+                if "earlier" in self.columns:
+                    table = _with_earlier(table, last)
+                yield self._finished(table, number)
+
+    def _finished(self, table: pa.Table, file: int) -> pa.Table:
+        in_lists, table = is_listed(table["item"]), unnested(table)
+        values = {name: table[name] for name in ("line", "text", "fault", *self.columns)}
+        for role in (role for role in self.columns if is_listed(values[role])):
+            raise SeqrecError(
+                f"the {role} column {self.columns[role]!r} of {self.name} has several values for one item; "
+                f"give {self.reading.option(role)} another, or {self.reading.option('item')} a list too"
+            )
+        if "date" in values and "time" in values:
+            values["time"] = _dated(values["date"], values["time"])
+        marks = {"file": np.full(len(table), file, np.int32), "listed": pa.repeat(in_lists, len(table))}
+        return pa.table(values | marks)
+
+
+def _with_earlier(table: pa.Table, last: dict[str, str]) -> pa.Table:
+    """Rows that each hold a session so far and its next item. `last` has each session's latest item."""
+    items, faults = [], table["fault"].to_pylist()
+    for row, event in enumerate(table.select(["user", "earlier", "item"]).to_pylist()):
+        earlier = re.findall(r"""[^\s,\[\]'"]+""", str(event["earlier"] or ""))
+        latest, last[event["user"]] = last.get(event["user"]), (event["item"] or "").strip()
+        if latest is not None and earlier[-1:] != [latest]:
+            faults[row] = (
+                faults[row] or "its list of earlier items does not go on from the session's last row"
+            )
+        items.append([*(earlier if latest is None else []), event["item"]])
+    changed = {"item": pa.array(items, pa.list_(pa.string())), "fault": pa.array(faults, pa.string())}
+    return pa.table({name: table[name] for name in table.column_names} | changed | {"earlier": table["user"]})
 
 
 def _dated(dates: pa.Array, times: pa.Array) -> pa.Array:
@@ -109,33 +163,27 @@ def open_source(log: Log, reading: Reading) -> Source:
     elif hasattr(log, "__arrow_c_stream__") and not hasattr(log, "iloc"):
         log = pa.table(log)  # a stream can be read only once
 
-    def openers_with(**changes: Any) -> list[Opener]:
-        changed = reading.changed(**changes)
-        return [partial(_read_file, file, changed) for file in files] or [read_table(log, changed)]
+    def openers_of(reading: Reading) -> list[Opener]:
+        return [partial(_read_file, file, reading) for file in files] or [partial(read_table, log, reading)]
 
-    if (first := _first(openers := openers_with())) is None:
-        raise SeqrecError(f"{name} is empty; a log needs a row for each event, with a user and an item")
-    if inherited := _inherited(reading, first):
-        return open_source(log, reading.changed(**inherited))
-    if first.layout:  # A short last file could not be recognised alone.
-        openers = openers_with(layout=first.layout)
+    def opened(reading: Reading) -> Rows:
+        if (rows := _first(openers_of(reading))) is None:
+            raise SeqrecError(f"{name} is empty; a log needs a row for each event, with a user and an item")
+        return rows
+
+    first = opened(reading := taken_over(reading, ("ties", *DATASET_FILTERS)))
+    changes = _inherited(reading, first, name) | _time_by_values(first, reading, name)
+    if changes:
+        first = opened(reading := reading.changed(**changes))
     _check_needed_columns(first, reading, name)
-    for note in itertools.chain(first.notes, _choices(first, reading)):
+    for note in [*first.notes, *_choices(first, reading)]:
         logger.info(note)
-    for option in sorted(reading.inherited.keys() & _ROW_FILTERS.keys() - reading.options.model_fields_set):
-        if option == "keep_events" and reading.options.event is None:
-            for column in first.unused:
-                if _has_types(openers_with, column, reading.inherited[option]):
-                    raise SeqrecError(
-                        f"the training log was read with --keep-events, and the column {column!r} of {name} "
-                        f"has those types; name it with {reading.option('event')}, or give that option "
-                        f"{NO_COLUMN!r} if all events count"
-                    )
-        logger.warning(
-            f"The training log was read with --{option.replace('_', '-')}, but {name} has no "
-            f"{_ROW_FILTERS[option]} column, so all its events count"
-        )
-    return Source(name, reading, first.columns, files, openers, first.unit, first.text_ids)
+    guessed = ["time"] if "time" in changes else []
+    if "user" not in reading.given and any(usual_role(name) == "user" for name in first.unused):
+        guessed += [] if reading.familiar.get("user") == first.columns["user"] else ["user"]
+    # The other files follow the first: a short one could not be recognised alone.
+    later = replace(reading.changed(layout=first.layout or reading.options.layout), familiar=first.columns)
+    return Source(name, reading, first.columns, files, openers_of(later), first.unit, first.text_ids, guessed)
 
 
 def _first(openers: Sequence[Opener]) -> Rows | None:
@@ -145,7 +193,7 @@ def _first(openers: Sequence[Opener]) -> Rows | None:
 def _check_needed_columns(rows: Rows, reading: Reading, name: str) -> None:
     options = reading.options
     needs = {
-        "event": options.keep_events,
+        "event": reading.needs("event"),
         "rating": options.min_rating is not None,
         "time": "date" in rows.chosen,
     }
@@ -157,24 +205,63 @@ def _check_needed_columns(rows: Rows, reading: Reading, name: str) -> None:
             )
 
 
-def _has_types(openers_with: Callable[..., list[Opener]], column: str, types: list[str]) -> bool:
-    """Whether the first rows have any of these event types in that column."""
-    with suppress(SeqrecError, KeyError):  # It holds no text, or stands for a folder.
-        rows = _first(openers_with(event=column, keep_events=types))
-        for table in itertools.islice(rows.tables if rows else (), 1):
-            found = {str(value).strip().lower() for value in table["event"].unique().to_pylist()}
-            return not found.isdisjoint(map(str.lower, types))
-    return False
+def _inherited(reading: Reading, rows: Rows, name: str) -> dict[str, Any]:
+    """The training log's rules for rows, where the user gave no other and these rows have their column."""
+    taken = {}
+    for option in sorted(ROW_RULES.keys() & reading.inherited.keys() - reading.options.given().keys()):
+        role, rule, flag = ROW_RULES[option], reading.inherited[option], f"--{option.replace('_', '-')}"
+        if role in rows.chosen or reading.has_column(role, rows.names):
+            taken[option] = rule
+            continue
+        for column in rows.unused if role == "event" and reading.options.event is None else []:
+            if {*map(str.lower, rows.sample(rows.names.index(column)))} & {*map(str.lower, rule)}:
+                raise SeqrecError(
+                    f"the training log was read with {flag}, and the column {column!r} of {name} has those "
+                    f"types; name it with {reading.option(role)}, or give that option {NO_COLUMN!r} if all "
+                    "events count"
+                )
+        logger.warning(
+            f"The training log was read with {flag}, but {name} has no {role} column, so all its events count"
+        )
+    return taken
 
 
-def _inherited(reading: Reading, rows: Rows) -> dict[str, Any]:
-    """The training log's filters that are still to be taken over, and that these rows have a column for."""
-    return {
-        option: reading.inherited[option]
-        for option, role in _ROW_FILTERS.items()
-        if option in reading.inherited.keys() - reading.options.model_fields_set
-        and (role in rows.chosen or reading.has_column(role, rows.names))
-    }
+def _time_by_values(rows: Rows, reading: Reading, name: str) -> dict[str, str]:
+    """A time column is never left unread for its name, as the rows may stand in any order."""
+    if "time" not in reading.roles or (reading.literal and "time" not in reading.familiar):
+        return {}
+    if "time" in rows.chosen and ("date" in rows.chosen or are_dates(rows.sample(rows.chosen["time"]))):
+        return {}
+    found = [
+        column
+        for column in rows.unused
+        if not re.fullmatch(_OTHER_DATES, plain_name(column))
+        and not mostly_empty(values := rows.sample(rows.names.index(column)))
+        and not (re.fullmatch(_OTHER_NUMBERS, plain_name(column)) and max(values).isdecimal())
+        and are_dates(values)
+        and not any(_describes(values, rows.sample(rows.chosen[role])) for role in ("user", "item"))
+    ]
+    option = reading.option("time")
+    if found and "time" in rows.chosen:
+        logger.warning(
+            f"The time column {rows.columns['time']!r} holds no dates, and {listed(found)} does; "
+            f"if events happened in that order, give {option} {found[0]}"
+        )
+        return {}
+    if found[1:]:
+        raise SeqrecError(
+            f"{name} has more than one possible time column: {listed(found)}. Choose one with {option}, "
+            f"or give it {NO_COLUMN!r} to keep the order of the rows"
+        )
+    return {"time": found[0]} if found else {}
+
+
+def _describes(dates: list[str], ids: list[str]) -> bool:
+    """Whether each id has one date, such as that of a birth or a release, and the rows do not follow them."""
+    if len(dates) != len(ids) or len(ids) - len(set(ids)) < 10 or len(set(dates)) < 5:
+        return False
+    runs = 1 + sum(a != b for a, b in pairwise(dates))
+    return len(set(zip(ids, dates, strict=True))) == len(set(ids)) and runs > len(set(dates))
 
 
 def _read_file(file: File, reading: Reading) -> Rows | None:
@@ -191,5 +278,8 @@ def _choices(rows: Rows, reading: Reading) -> Iterator[str]:
         yield f"No time column: the order of the rows is the order of events.{hint if unused else ''}"
     elif others := [name for name in unused if usual_role(name) == "time"]:
         yield f"The order of events does not depend on {listed(others)}"
-    if types := [name for name in unused if usual_role(name) == "event"]:
-        yield f"Events of every type in {types[0]!r} are kept; --keep-events chooses among them"
+    if "event" in rows.chosen and not reading.needs("event"):
+        yield (
+            f"Events of every type in {rows.columns['event']!r} are kept and predicted; "
+            "--target-events and --keep-events choose among them"
+        )

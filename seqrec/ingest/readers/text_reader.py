@@ -12,17 +12,20 @@ from seqrec.ingest.columns import ID_ROLES, Reading, choose_columns
 from seqrec.ingest.readers.delimited import Delimited, cells_of
 from seqrec.ingest.readers.files import File
 from seqrec.ingest.readers.json_reader import is_json, read_json
-from seqrec.ingest.readers.rows import Rows, rows_table
+from seqrec.ingest.readers.rows import Rows, inside, rows_table
 from seqrec.ingest.readers.text import Block, blocks
 from seqrec.ingest.readers.text_layout import (
     SAMPLE_LINES,
     check_single_items,
+    find_histories,
     find_layout,
-    histories_delimiter,
 )
+from seqrec.ingest.workspace import select
 
 _BATCH_RECORDS = 50_000
 _MOVIE = re.compile(r"^(\d+): *$", re.MULTILINE)
+_ELEMENT = r"""'[^']*'|"[^"]*"|[^\s,\[\]]+"""
+_FIRST_VALUE = {"histories": "a user", "counted": "one user's number of items"}
 _NETFLIX = ["customer", "rating", "date", "movie"]
 
 
@@ -37,22 +40,38 @@ def read_text(file: File, reading: Reading) -> Rows | None:
         tables = _netflix_rows(itertools.chain([head], later), chosen)
         return Rows(_NETFLIX, chosen, tables, notes=["Read as a Netflix Prize file"])
     lines = head.lines(SAMPLE_LINES)
-    if delimiter := histories_delimiter(lines, reading, file):
-        tables = (_history_rows(block, delimiter) for block in itertools.chain([head], later))
-        note = "Each line is read as a user and then their items, oldest first"
-        return Rows(list(ID_ROLES), {"user": 0, "item": 1}, tables, layout="histories", notes=[note])
-    if (layout := find_layout(lines, head.line, reading, file)) is None:
+    if found := find_histories(lines, reading, file):
+        tables = (_history_rows(block, *found) for block in itertools.chain([head], later))
+        notes = [f"Each line is read as {_FIRST_VALUE[found[1]]} and then the items, oldest first"]
+        return Rows(list(ID_ROLES), {"user": 0, "item": 1}, tables, layout=found[1], notes=notes)
+    if (layout := find_layout(head, reading, file)) is None:
         return None
-    check_single_items(lines[max(layout.header_line + 1 - head.line, 0) :], layout, reading, file)
+    listed = [role for role, n in layout.chosen.items() if _are_lists(layout.sample(n))]
+    if "item" not in listed or reading.options.layout:
+        check_single_items(layout, reading, file)
+        listed = []
     notes = []
     if not layout.header_line:
         notes.append(f"{file.path.name} has no header line")
     elif "".join(lines[: layout.header_line - head.line]).strip():
         notes.append(f"Skipped the title above the header on line {layout.header_line}")
     events = itertools.chain([head.after(layout.header_line) if layout.header_line else head], later)
-    return Rows(
-        layout.names, layout.chosen, _delimited_rows(layout.format, layout.chosen, events), notes=notes
-    )
+    tables = (_with_lists(table, listed) for table in _delimited_rows(layout.format, layout.chosen, events))
+    return Rows(layout.names, layout.chosen, tables, layout.sample, notes=notes)
+
+
+def _are_lists(cells: list[str]) -> bool:
+    """Whether they are written as `[1, 2]` or `['a' 'b']`."""
+    return any(cells) and all(re.fullmatch(r"(\[[^\[\]{}]*\])?", cell) for cell in cells)
+
+
+def _with_lists(table: pa.Table, roles: list[str]) -> pa.Table:
+    for role in roles:
+        query = "SELECT regexp_extract_all(text, $1) FROM input"
+        lists = select({"text": table[role]}, query, _ELEMENT).column(0).combine_chunks()
+        elements = pc.replace_substring_regex(lists.flatten(), r"""^'(.*)'$|^"(.*)"$""", r"\1\2")
+        table = table.drop_columns(role).append_column(role, inside(lists, elements))
+    return table
 
 
 def _delimited_rows(form: Delimited, chosen: dict[str, int], text: Iterator[Block]) -> Iterator[pa.Table]:
@@ -88,7 +107,7 @@ def _netflix_rows(text: Iterator[Block], chosen: dict[str, int]) -> Iterator[pa.
             movie, line = current, line + ratings.count("\n")
 
 
-def _history_rows(block: Block, delimiter: str) -> pa.Table:
+def _history_rows(block: Block, delimiter: str, layout: str) -> pa.Table:
     numbers: list[int] = []
     users: list[str] = []
     items: list[str] = []
@@ -96,6 +115,6 @@ def _history_rows(block: Block, delimiter: str) -> pa.Table:
         if any(cells := cells_of(line, delimiter)):
             history = list(filter(None, cells[1:])) or [""]
             numbers += [number] * len(history)
-            users += cells[:1] * len(history)
+            users += [str(number) if layout == "counted" else cells[0]] * len(history)
             items += history
     return rows_table(numbers, {"user": users, "item": items})
