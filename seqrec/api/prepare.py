@@ -53,7 +53,8 @@ def prepare_for(
                 raise SeqrecError(f"--bad-rows must be a file of its own, outside {other}")
         set_aside = partial(write_tables, out=file)
     handling = Handling(set_aside, place=partial(_place, chosen, placement))
-    return prepare_log(log, folder, chosen, handling, earlier and following(earlier.columns, earlier.filters))
+    follows = following(earlier.columns, earlier.filters) if earlier else None
+    return prepare_log(log, folder, chosen, handling, follows)
 
 
 def require_apart(log: Any, out: storage.Location) -> None:

@@ -3,6 +3,7 @@
 from collections import Counter
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
@@ -74,7 +75,7 @@ def choose_baskets(
 
 def _survey(ordered: bool, timed: bool, part: Sequences) -> tuple[dict[str, int], set[int]]:
     """Counts, in which `users` have several events; and up to three of the times of day."""
-    counts, clocks = {"events": len(part)}, set[int]()
+    counts, clocks = dict[str, Any](events=len(part)), set[int]()
     if ordered:
         counts["sharing an order"] = (~Baskets(by_order=True).starts(part)).sum()
     if timed:

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import Any, Self
 
 from seqrec.data.histories import EVENT_COLUMNS, ITEM, TIME
@@ -58,6 +59,8 @@ class Reading:
     """Whether to leave times and ratings unread."""
     column_option: str = "--{}"
     """How the command spells the option that names a role's column."""
+    sample_rows: int = 2000
+    """How many of a file's first rows are looked at to tell what its columns hold."""
     inherited: Mapping[str, Any] = field(default_factory=dict)
     """The rules that a model's training log was read by. They hold where the user says nothing else."""
 
@@ -148,8 +151,8 @@ def choose_columns(
         matches = [n for n in _usual(names, role, reading, beside) if n not in chosen.values()]
         if role == "user" and reading.familiar.get(role) not in names:
             matches = _with_users(matches, names, sample)
-        if role == "basket":  # A column that says whether there was an order holds no ids.
-            matches = [n for n in matches if not _is_flag(sample(n))]
+        if role == "basket" and reading.familiar.get(role) not in names:
+            matches = [n for n in matches if _are_orders(sample(n), sample, chosen)]
         if role in _UNASKED and not reading.needs(role):
             matches = [] if role == "earlier" and "time" in chosen else matches[:1]
         by_name = {plain_name(names[position]): position for position in matches}
@@ -195,9 +198,15 @@ def _with_users(matches: list[int], names: Sequence[str], sample: Sample) -> lis
     return matches
 
 
-def _is_flag(values: list[str]) -> bool:
-    found = {value.lower() for value in values} - {""}
-    return any(found == {no, yes} for no, yes in [("0", "1"), ("false", "true"), ("no", "yes"), ("n", "y")])
+def _are_orders(ids: list[str], sample: Sample, chosen: Mapping[str, int]) -> bool:
+    """Not if they say whether there was an order, or are places within one, to which users come back."""
+    found = {value.lower() for value in ids} - {""}
+    if found in ({"0", "1"}, {"false", "true"}, {"no", "yes"}, {"n", "y"}):
+        return False
+    users, times = sample(chosen["user"]), sample(chosen["time"]) if "time" in chosen else []
+    rows = [(user, id_) for user, _, id_ in sorted(zip(users, times, ids, strict=False)) if id_]
+    runs, orders = sum(a != b for a, b in pairwise(rows)), len(set(rows))
+    return runs <= 1.5 * orders or orders <= 1.5 * len(found)
 
 
 def _usual(names: Sequence[str], role: str, reading: Reading, item: str = "") -> list[int]:

@@ -136,7 +136,7 @@ def find_time_format(
     settles, or else the `usual` one.
     """
     filled = (times.filter(pc.not_equal(times, "")) for times in columns())
-    sample = next((times[:_SAMPLE].to_pylist() for times in filled if len(times)), [])
+    sample: list[str] = next((times[:_SAMPLE].to_pylist() for times in filled if len(times)), [])
     if not (found := _format_of(sample)).dates:
         return found
     if given:

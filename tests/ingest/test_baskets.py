@@ -64,6 +64,12 @@ def test_which_events_are_held_out_together(tmp_path, columns, options, expected
     assert baskets_of(one_user(tmp_path, options, **columns)) == {"u": expected}
 
 
+def test_places_within_an_order_are_no_order_ids(tmp_path):
+    log = pd.DataFrame(itertools.product("uvw", range(4), range(3)), columns=["user", "time", "order"])
+    manifest = seqrec.prepare(log.assign(item=range(36)), tmp_path).manifest
+    assert ("basket" in manifest.columns, manifest.baskets) == (False, 12)
+
+
 @pytest.mark.parametrize("split", ["time", "leave-one-out", "user-fraction"])
 def test_no_split_cuts_an_order_however_the_log_is_cut(tmp_path, split):
     rng = random.Random(0)

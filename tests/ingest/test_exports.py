@@ -129,6 +129,9 @@ def test_ids_that_pandas_made_into_floats(tmp_path, users, options, expected):
 def test_a_frame_of_floats_and_of_mixed_ids():
     frame = pd.DataFrame({"user": [17850, None, 12, 12], "item": [85123, "85123A", "85123A", 7.0]})
     assert histories(frame) == {"17850": ["85123"], "12": ["85123A", "7"]}
+    assert histories(pd.DataFrame({"user": ["u"], "item": [[7, "a"]]})) == {"u": ["7", "a"]}
+    with pytest.raises(SeqrecError, match="give it one type"):
+        histories(pd.DataFrame({"user": "u", "item": [[7], "a"]}))
 
 
 def sessions(*lists):

@@ -16,7 +16,7 @@ import pyarrow.compute as pc
 from seqrec.errors import SeqrecError
 from seqrec.ingest.columns import NO_COLUMN, SPARSE, Reading, choose_columns, usual_role
 from seqrec.ingest.readers.files import File
-from seqrec.ingest.readers.rows import MAX_LINE, SAMPLE_ROWS, Rows, inside, rows_table
+from seqrec.ingest.readers.rows import MAX_LINE, Rows, inside, rows_table
 from seqrec.ingest.readers.text import Block
 from seqrec.ingest.workspace import select
 
@@ -72,7 +72,7 @@ def read_json(file: File, head: Block, later: Iterator[Block], reading: Reading)
             for name, path, value in _leaves(load_object(text)):
                 if not any(samples[name][:1]) and (value is not None or name not in paths):
                     paths[name] = path
-                if number < SAMPLE_ROWS:  # A key that a row lacks is empty there.
+                if number < reading.sample_rows:  # A key that a row lacks is empty there.
                     samples[name] += [""] * (number - len(samples[name])) + [str(value or "")]
     if not paths:
         next(texts, None)  # Raises the more exact message, where there is one.
@@ -84,7 +84,7 @@ def read_json(file: File, head: Block, later: Iterator[Block], reading: Reading)
 
     def sample(position: int) -> list[str]:
         values = samples[names[position]]
-        return values + [""] * (min(len(first[1]), SAMPLE_ROWS) - len(values))
+        return values + [""] * (min(len(first[1]), reading.sample_rows) - len(values))
 
     chosen = choose_columns(names, reading, str(file), sample)
     wanted = {role: paths[names[n]] for role, n in chosen.items() if n < len(paths)}

@@ -14,7 +14,6 @@ from seqrec.ingest.columns import Sample
 MAX_LINE = 1_000_000  # characters
 MAX_ID_LENGTH = 1_000  # characters
 MAX_HISTORY = 1_000_000  # events of one user
-SAMPLE_ROWS = 2000
 
 
 @dataclass(frozen=True)
@@ -83,7 +82,8 @@ def unnested(table: pa.Table) -> pa.Table:
                     pa.array(ranges(own.cumsum() - own, counts), mask=absent)
                 )
             else:
-                columns[name] = values.take(rows)
+                short = values if name == "line" else pc.utf8_slice_codeunits(values, 0, MAX_ID_LENGTH + 1)
+                columns[name] = short.take(rows)
         columns["fault"] = pc.if_else(uneven[rows], "its lists differ in length", columns["fault"])
         table = pa.table(columns)
     return table

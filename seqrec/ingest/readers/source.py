@@ -182,7 +182,8 @@ def open_source(log: Log, reading: Reading) -> Source:
     if "user" not in reading.given and any(usual_role(name) == "user" for name in first.unused):
         guessed += [] if reading.familiar.get("user") == first.columns["user"] else ["user"]
     # The other files follow the first: a short one could not be recognised alone.
-    later = replace(reading.changed(layout=first.layout or reading.options.layout), familiar=first.columns)
+    later = reading.changed(layout=first.layout or reading.options.layout)
+    later = replace(later, familiar=first.columns, sample_rows=reading.sample_rows // 10)
     return Source(name, reading, first.columns, files, openers_of(later), first.unit, first.text_ids, guessed)
 
 
@@ -278,6 +279,8 @@ def _choices(rows: Rows, reading: Reading) -> Iterator[str]:
         yield f"No time column: the order of the rows is the order of events.{hint if unused else ''}"
     elif others := [name for name in unused if usual_role(name) == "time"]:
         yield f"The order of events does not depend on {listed(others)}"
+    for name in (name for name in unused if usual_role(name) == "earlier"):
+        yield f"The items listed in {name!r} have no times, so only each row's own item is an event"
     if "event" in rows.chosen and not reading.needs("event"):
         yield (
             f"Events of every type in {rows.columns['event']!r} are kept and predicted; "

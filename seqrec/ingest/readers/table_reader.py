@@ -17,7 +17,6 @@ from seqrec.ingest.readers.files import File
 from seqrec.ingest.readers.rows import (
     MAX_ID_LENGTH,
     MAX_LINE,
-    SAMPLE_ROWS,
     Rows,
     inside,
     is_listed,
@@ -25,6 +24,7 @@ from seqrec.ingest.readers.rows import (
 )
 
 BATCH_ROWS = 100_000
+_UNCONVERTED = (pa.ArrowException, OverflowError, TypeError, ValueError)
 Batches = Callable[[list[int], int], Iterator[list[pa.Array]]]
 """Reads the columns at those positions, so many rows at a time."""
 
@@ -70,22 +70,35 @@ def read_table(log: Any, reading: Reading) -> Rows:
     def batches(columns: list[int], rows: int) -> Iterator[list[pa.Array]]:
         return ([stretch(column, start, rows) for column in columns] for start in range(0, len(log), rows))
 
-    leaves = [
-        leaf
-        for n, name in enumerate(log.columns if is_pandas else log.column_names)
-        for leaf in _leaves(str(name), n, stretch(n, 0, SAMPLE_ROWS).type)
-    ]
+    def kind(column: int) -> pa.DataType:
+        with suppress(SeqrecError):  # That is met again if the column is used.
+            return stretch(column, 0, reading.sample_rows).type
+        return pa.string()
+
+    names = log.columns if is_pandas else log.column_names
+    leaves = [leaf for n, name in enumerate(names) for leaf in _leaves(str(name), n, kind(n))]
     return _rows([leaf.name for leaf in leaves], leaves, batches, reading, "the table")
 
 
 def from_pandas(column: Any) -> pa.Array:
     """A column that mixes numbers and text, as a workbook's may, becomes text."""
-    try:
+    if column.dtype == "category":  # Or each stretch would convert all the categories.
+        column = column.astype(object)
+    with suppress(*_UNCONVERTED):
         values = pa.array(column)
-    except (pa.ArrowException, OverflowError, TypeError, ValueError):
-        cells = zip(column, column.isna(), strict=True)
-        return pa.array([None if absent else str(as_whole(cell)) for cell, absent in cells], pa.string())
-    return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+        return values.combine_chunks() if isinstance(values, pa.ChunkedArray) else values
+    try:
+        return pa.array([_spelled(cell) for cell in column.astype(object).where(column.notna(), None)])
+    except _UNCONVERTED as error:
+        raise SeqrecError(f"cannot read the column {column.name!r}: {error}; give it one type") from None
+
+
+def _spelled(cell: Any) -> Any:
+    if isinstance(cell, dict):
+        return {str(key): _spelled(inner) for key, inner in cell.items()}
+    if isinstance(cell, list | tuple | np.ndarray):
+        return [_spelled(inner) for inner in cell]
+    return None if cell is None or cell != cell else str(as_whole(cell))
 
 
 def as_whole(value: Any) -> Any:
@@ -136,7 +149,7 @@ def _rows(names: list[str], leaves: list[Leaf], batches: Batches, reading: Readi
     @cache
     def sample(position: int) -> list[str]:
         with suppress(SeqrecError, IndexError, StopIteration):  # It holds no text, or stands for a folder.
-            (values,) = next(batches([leaves[position].column], SAMPLE_ROWS))
+            (values,) = next(batches([leaves[position].column], reading.sample_rows))
             texts = _as_text(values, leaves[position].path, "", "")
             return (
                 (pc.list_flatten(texts, recursive=True) if is_listed(texts) else texts)

@@ -9,7 +9,6 @@ from seqrec.errors import SeqrecError
 from seqrec.ingest.columns import ID_ROLES, Reading, Sample, choose_columns, names_ids, usual_role
 from seqrec.ingest.readers.delimited import DELIMITERS, Delimited, cells_of
 from seqrec.ingest.readers.files import File
-from seqrec.ingest.readers.rows import SAMPLE_ROWS
 from seqrec.ingest.readers.text import Block
 from seqrec.ingest.times import are_dates
 
@@ -61,7 +60,7 @@ def find_layout(head: Block, reading: Reading, file: File) -> Layout | None:
         @cache
         def rows() -> list[list[str]]:
             records = form.records(head.after(header_line) if header_line else head, iter(()))
-            return [record.cells for record in islice(records, SAMPLE_ROWS) if not record.fault]
+            return [record.cells for record in islice(records, reading.sample_rows) if not record.fault]
 
         def sample(position: int) -> list[str]:
             return [row[position].strip() for row in rows() if position < form.width]
