@@ -19,6 +19,7 @@ from benchmarks import (
     scale,
     sweeps,
     versus_classics,
+    versus_counting,
     versus_peers,
 )
 from benchmarks.bench import Bench
@@ -38,6 +39,7 @@ SECTIONS = {
     "floors": accuracy.floors,
     "costs": baselines.costs,
     "classics": versus_classics.classics,
+    "counting": versus_counting.counting,
     "models": versus_peers.models,
     "asha": sweeps.asha,
     "trials": sweeps.fixed_cost,

@@ -13,7 +13,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-PEERS = ("recbole", "rectools", "replay", "classics")
+PEERS = ("recbole", "rectools", "replay", "classics", "counting")
 PYTHON = "3.11"  # RecBole and RecTools need libraries that have no build for later ones.
 HERE = Path(__file__).resolve().parent
 ROOT = HERE.parents[1]

@@ -139,7 +139,7 @@ def test_it_learns_a_planted_pattern(case, trained, dataset):
     test, model = trained(case).metrics["test"], trained(case).bundle.description.model
     if "frozen" in test:
         assert test["frozen"]["rmse"] < 0.6 * dataset.manifest.ratings["test"].deviation
-    elif case in ("popular", "recentpopular", "repeat"):
+    elif case in ("popular", "recentpopular", "repeat", "ownitems"):
         assert max(scope["hr@10"] for scope in test.values()) > 0.4  # chance is 0.25
     elif model.sequential:
         assert test["unseen"]["mrr@5"] > 0.7  # knowing the group alone gives 0.5
@@ -247,7 +247,8 @@ def test_held_out_events_reach_no_loss(case, dataset, other_ending):
 def test_held_out_events_reach_no_model_that_is_fitted_without_gradients(
     case, trained, other_ending, tmp_path
 ):
-    other = seqrec.train(other_ending, tmp_path, model=case, settings=settings_of(case), report=False)
+    settled = trained(case).path / "config.yaml"  # validation has a say in the settings, and in nothing else
+    other = seqrec.train(other_ending, tmp_path, model=settled, report=False)
     batch = prefixes(some_histories())
     ours, theirs = (scores_of(run.bundle.ranker.model, batch) for run in (trained(case), other))
     assert ours.std(1).all()

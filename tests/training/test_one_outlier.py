@@ -18,6 +18,8 @@ from seqrec.recipes import load_config
 from seqrec.runtime import Runtime
 from tests.helpers import QUICK, make_learner, one_batch, ragged, random_lists
 
+COUNTING = ["popular", "recentpopular", "repeat", "transitions", "ownitems", "itemknn", "sessionknn", "ease"]
+
 
 @pytest.fixture(scope="module")
 def events(shop_log):
@@ -40,7 +42,7 @@ def test_the_audience_is_the_number_of_distinct_users():
     assert audience(lambda: (ragged(lists[:7]), ragged(lists[7:])), 9).tolist() == expected
 
 
-@pytest.mark.parametrize("model", ["best", "popular", "recentpopular", "repeat", "transitions"])
+@pytest.mark.parametrize("model", ["best", *COUNTING])
 def test_one_users_repeats_stay_out_of_the_other_lists(events, tmp_path, model):
     """The bot alternates with the best seller, so that its item also follows one in many histories."""
     log = with_rows(events, "bot", ["Espresso machine", "Obscure"] * 300, events["time"][-100].as_py())

@@ -5,7 +5,7 @@ from typing import Literal
 
 import numpy as np
 
-from seqrec.data.histories import Histories, offsets_of, pair_keys, ranges
+from seqrec.data.histories import Histories, offsets_of, pair_keys
 from seqrec.models.base import Training
 
 Clock = Literal["time", "position"]
@@ -14,20 +14,32 @@ TICKS = 100_000
 """The log's later events are counted in a sample of about this size."""
 
 
+def basket_numbers(histories: Histories) -> np.ndarray:
+    """For each event, counted through all the histories."""
+    if (baskets := histories.arrays().get("baskets")) is None:
+        return np.arange(len(histories.items))
+    return np.cumsum(np.diff(pair_keys(histories.owners, baskets), prepend=-1) != 0) - 1
+
+
+def targets(histories: Histories) -> np.ndarray:
+    return histories.arrays().get("targets", np.ones(len(histories.items), bool)) != 0
+
+
+def latest_events(part: Histories, among: np.ndarray | None = None) -> Histories:
+    """Only each user's latest event of an item, among those that are marked."""
+    events = np.arange(len(part.items))[::-1] if among is None else np.flatnonzero(among)[::-1]
+    kept = np.zeros(len(part.items), bool)
+    kept[events[np.unique(pair_keys(part.owners, part.items)[events], return_index=True)[1]]] = True
+    return part.select(kept, offsets_of(kept)[part.offsets], part.users)
+
+
 def once_each(training: Training) -> Training:
-    """With only each user's latest event of an item."""
-
-    def latest(part: Histories) -> Histories:
-        _, from_end = np.unique(pair_keys(part.owners, part.items)[::-1], return_index=True)
-        kept = np.zeros(len(part.items), bool)
-        kept[-1 - from_end] = True
-        return part.select(kept, offsets_of(kept)[part.offsets], part.users)
-
-    return lambda: map(latest, training())
+    """With only each user's latest target of an item."""
+    return lambda: (latest_events(part, targets(part)) for part in training())
 
 
 def audience(training: Training, items: int) -> np.ndarray:
-    """The distinct users of each item."""
+    """The distinct users for whom each item was a target."""
     users = np.zeros(items, np.int64)
     for part in once_each(training)():
         np.add.at(users, part.items, 1)
@@ -41,9 +53,15 @@ def ticks_of(training: Training, events: int) -> np.ndarray:
 
 def ages_by(clock: Clock, training: Training, events: int) -> Callable[[Histories], np.ndarray]:
     if clock == "position":
-        return lambda part: np.repeat(part.lengths - 1, part.lengths) - ranges(0, part.lengths)
+        return _later_events
     ticks = ticks_of(training, events)
     return lambda part: later_ticks(ticks, part.times)
+
+
+def _later_events(part: Histories) -> np.ndarray:
+    """In the user's later baskets."""
+    numbers = basket_numbers(part)
+    return part.offsets[1:][part.owners] - np.searchsorted(numbers, numbers, "right")
 
 
 def later_ticks(ticks: np.ndarray, times: np.ndarray) -> np.ndarray:

@@ -8,7 +8,7 @@ import torch
 from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.models.base import Counting, Model, Table
-from seqrec.models.config import ModelConfig
+from seqrec.models.counting.config import CountingConfig
 
 PRIOR_UNIT = 8
 """A query holds this, and an item its prior divided by it, which leaves the angles between items alone."""
@@ -26,11 +26,7 @@ def skew(counts: np.ndarray) -> float:
     return float(np.average(np.log(counts / counts.mean()), weights=counts))
 
 
-class PopularConfig(ModelConfig):
-    learns = False
-    seeded = False
-    sequential = False
-
+class PopularConfig(CountingConfig):
     kind: Literal["popular"] = "popular"
 
     def build(self, facts: Facts) -> Model:

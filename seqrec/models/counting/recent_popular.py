@@ -10,8 +10,8 @@ from pydantic import Field
 from seqrec.data.facts import Facts
 from seqrec.data.histories import SECOND
 from seqrec.models.base import Model, Training
-from seqrec.models.config import ModelConfig
 from seqrec.models.counting.audience import later_ticks, once_each, ticks_of
+from seqrec.models.counting.config import CountingConfig
 from seqrec.models.counting.popular import Popular
 from seqrec.registry import Need
 
@@ -21,11 +21,7 @@ DOUBTED = 0.01
 """Ages in days are counted back from before this share of the latest events, whose dates may be wrong."""
 
 
-class RecentPopularConfig(ModelConfig):
-    learns = False
-    seeded = False
-    sequential = False
-
+class RecentPopularConfig(CountingConfig):
     kind: Literal["recentpopular"] = "recentpopular"
     half_life_days: float | None = Field(None, ge=1e-6)
     """The age at which a user counts half. By default a tenth of the mean age, counted in later events."""
@@ -52,6 +48,8 @@ class RecentPopular(Popular):
     def prime(self, training: Training) -> None:
         training, scores = once_each(training), np.full(len(self.items), -np.inf)
         ticks = ticks_of(training, self.events)
+        if not len(ticks):
+            return
         usual = max(USUAL_HALF_LIFE * later_ticks(ticks, ticks).mean(), 1)
         now = ticks[-1 - int(DOUBTED * len(ticks))]
         for part in training():
@@ -60,4 +58,5 @@ class RecentPopular(Popular):
             else:
                 halvings = np.maximum(now - part.times, 0) / (self.half_life_days * 86_400 * SECOND)
             np.logaddexp.at(scores, part.items, -math.log(2) * halvings)
+        scores[np.isinf(scores)] = scores[np.isfinite(scores)].min() - 1  # never a target, but still on offer
         self.items.weight.copy_(torch.from_numpy(scores)[:, None])

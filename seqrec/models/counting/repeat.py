@@ -1,32 +1,43 @@
-"""A yardstick: a history's own last items, the latest first."""
+"""A yardstick: a history's own last targets, the latest first."""
 
-from typing import Literal
+from __future__ import annotations
+
+from dataclasses import replace
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field
 
+from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
-from seqrec.data.histories import pair_keys
+from seqrec.data.histories import UNKNOWN
 from seqrec.models.base import Model
-from seqrec.models.config import ModelConfig
-from seqrec.models.counting.last_items import Entries, LastItems
+from seqrec.models.counting.audience import targets
+from seqrec.models.counting.config import CountingConfig
+from seqrec.models.counting.profiles import WIDTH, Favouring, Read
+
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
 
-class RepeatConfig(ModelConfig):
-    learns = False
-    seeded = False
-    sequential = False
+class RepeatConfig(CountingConfig):
     dot_product = False
 
     kind: Literal["repeat"] = "repeat"
     recent: int = Field(50, ge=1, le=1000)
-    """The number of latest events that are read."""
+    """The number of latest baskets of targets that are read."""
 
     def build(self, facts: Facts) -> Model:
-        return Repeat(self.recent, facts, backoff=0.5)
+        return Repeat(self.recent, facts)
 
 
-class Repeat(LastItems):
-    def follow(self, rows: np.ndarray, ages: np.ndarray, items: np.ndarray) -> Entries:
-        _, latest = np.unique(pair_keys(rows, items), return_index=True)
-        return self.recent - ages[latest], (rows[latest], items[latest])
+class Repeat(Favouring):
+    def __init__(self, recent: int, facts: Facts) -> None:
+        super().__init__(max(recent, WIDTH), facts, backoff=0.5)
+        self.recent = recent
+
+    def weigh(self, batch: Batch) -> csr_array:
+        histories = batch.histories
+        wanted = replace(histories, items=np.where(targets(histories), histories.items, UNKNOWN))
+        read = Read.of(replace(batch, histories=wanted).known(), self.recent)
+        return read.summed((self.recent - read.ages) * read.latest(), len(self.items))

@@ -2,35 +2,47 @@
 
     s_j = Σ_a decay^a T(item of age a → j)
 
-T(i → j) is j's share of the events within `reach` after one of i, where the n-th counts 1/n. Each user
-counts once for a pair, where its items were closest.
+T(i → j) is j's share of the targets in the `reach` baskets after one with i, where the n-th counts 1/n. Each
+user counts once for a pair, where its items were closest.
 """
 
-from typing import Literal
+from __future__ import annotations
+
+from functools import reduce
+from operator import add
+from typing import TYPE_CHECKING, Literal
 
 import numpy as np
 from pydantic import Field, PositiveInt
 
+from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
-from seqrec.data.histories import offsets_of, pair_keys, ranges
+from seqrec.data.histories import Histories, offsets_of, pair_keys, ranges
 from seqrec.models.base import Model, Training
-from seqrec.models.config import ModelConfig
-from seqrec.models.counting.last_items import Entries, LastItems
+from seqrec.models.counting.audience import basket_numbers, targets
+from seqrec.models.counting.config import CountingConfig, Sizes
+from seqrec.models.counting.profiles import WIDTH, Favouring, Read
+from seqrec.models.counting.sparse import heaviest, rows_of
 from seqrec.models.layers.stored import Stored
 
+if TYPE_CHECKING:
+    from scipy.sparse import csr_array
 
-class TransitionsConfig(ModelConfig):
-    learns = False
-    seeded = False
+BASKET_ITEMS = 100
+"""Of a larger basket, only so many of the most popular items count as successors."""
+
+
+class TransitionsConfig(CountingConfig):
+    sequential = True
     dot_product = False
 
     kind: Literal["transitions"] = "transitions"
     recent: int = Field(10, ge=1, le=1000)
-    """The number of latest items that are read."""
+    """The number of latest baskets that are read."""
     decay: float = Field(0.7, gt=0, le=1)
     """Each of them counts this many times as much as the one after it."""
     reach: int = Field(5, ge=1, le=100)
-    """So many later events count as an item's successors."""
+    """So many later baskets count as an item's successors."""
     neighbours: PositiveInt = 100
     """The successors that are kept of each item."""
     shrink: float = Field(10.0, ge=0)
@@ -39,39 +51,58 @@ class TransitionsConfig(ModelConfig):
     def build(self, facts: Facts) -> Model:
         return Transitions(self, facts)
 
+    def fit_seconds(self, sizes: Sizes) -> float:
+        return self.reach * sizes.events * (2e-7 + 6e-8 * min(sizes.basket, BASKET_ITEMS))
 
-class Transitions(LastItems):
+    def list_seconds(self, sizes: Sizes) -> float:
+        read = min(sizes.history, self.recent * sizes.basket)
+        return 2e-5 + 5e-8 * min(read * self.neighbours, sizes.items)
+
+
+class Transitions(Favouring):
     def __init__(self, config: TransitionsConfig, facts: Facts) -> None:
-        super().__init__(config.recent, facts, backoff=1e-6)
+        super().__init__(max(config.recent, WIDTH), facts, backoff=1e-6)
         self.config, self.offsets = config, Stored(np.zeros(len(facts.counts) + 1, np.int64))
         self.successors, self.shares = Stored(np.empty(0, np.int32)), Stored(np.empty(0, np.float32))
 
     def prime(self, training: Training) -> None:
-        from scipy.sparse import csr_array
-
-        config, shape = self.config, (len(self.items),) * 2
-        counts = csr_array(shape)
-        for histories in training():
-            items, positions = histories.items, ranges(0, histories.lengths)
-            own, rows = np.unique(pair_keys(histories.owners, items), return_inverse=True)
-            found = csr_array((len(own), shape[1]))  # a row for each user and item
-            for gap in range(1, config.reach + 1):
-                later = np.flatnonzero(positions >= gap)
-                pairs = csr_array((np.ones(len(later)), (rows[later - gap], items[later])), found.shape)
-                found = found.maximum(pairs.sign() / gap)
-            found = found.tocoo()
-            counts += csr_array((found.data, (own[found.row].astype(np.int32), found.col)), shape)
+        config, items = self.config, len(self.items)
+        counts = reduce(add, map(self._counts, training()))
         sizes = np.diff(counts.indptr)
-        sources = np.repeat(np.arange(shape[0]), sizes)
+        sources = np.repeat(np.arange(items), sizes)
         popularity = self.items.weight.numpy()[counts.indices, 0]
         kept = np.lexsort((-popularity, -counts.data, sources))[ranges(0, sizes) < config.neighbours]
         self.offsets.array = offsets_of(np.minimum(sizes, config.neighbours))
         self.successors.array = counts.indices[kept]
         self.shares.array = (counts.data[kept] / (counts.sum(1) + config.shrink)[sources[kept]]).astype("f4")
 
-    def follow(self, rows: np.ndarray, ages: np.ndarray, items: np.ndarray) -> Entries:
-        starts = self.offsets.array[items]
-        sizes = self.offsets.array[items + 1] - starts
-        entries = ranges(starts, sizes)
-        scores = np.repeat(self.config.decay**ages, sizes) * self.shares.array[entries]
-        return scores, (np.repeat(rows, sizes), self.successors.array[entries])
+    def _counts(self, histories: Histories) -> csr_array:
+        """(items, items), for these users."""
+        from scipy.sparse import csr_array
+
+        items, owners, baskets = histories.items, histories.owners, basket_numbers(histories)
+        size = baskets.max(initial=-1) + 1
+        users, wanted = np.full(size + self.config.reach, -1), targets(histories)
+        users[baskets] = owners
+        popularity = 1e-6 + self.items.weight.numpy()[items[wanted], 0]
+        bought = csr_array((popularity, (baskets[wanted], items[wanted])), (size, len(self.items)))
+        bought = heaviest(bought, BASKET_ITEMS)
+        own, rows = np.unique(pair_keys(owners, items), return_inverse=True)
+        found = csr_array((len(own), len(self.items)))  # a row for each user and item
+        for gap in range(1, self.config.reach + 1):
+            early = np.flatnonzero(users[baskets + gap] == owners)
+            later = csr_array((np.ones(len(early)), (rows[early], baskets[early] + gap)), (len(own), size))
+            found = found.maximum((later @ bought).sign() / gap)
+        sources = csr_array(
+            (np.ones(len(own)), (own.astype(np.int32), np.arange(len(own)))), found.shape[::-1]
+        )
+        return (sources @ found).sorted_indices()
+
+    def weigh(self, batch: Batch) -> csr_array:
+        read = Read.of(batch, self.config.recent)
+        return read.summed(read.first_in_basket() * self.config.decay**read.ages, len(self.items))
+
+    def favoured(self, profiles: csr_array) -> csr_array:
+        return profiles @ rows_of(
+            self.shares.array, self.successors.array, self.offsets.array, len(self.items)
+        )

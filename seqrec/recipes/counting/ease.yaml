@@ -1,0 +1,2 @@
+# A ridge regression of each item on the others (EASE).
+model: {kind: ease}

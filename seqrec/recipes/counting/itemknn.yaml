@@ -1,0 +1,2 @@
+# The items that share most users with a history's own.
+model: {kind: itemknn}

@@ -1,0 +1,2 @@
+# A user's own items by frequency and recency, then the popular ones.
+model: {kind: ownitems}

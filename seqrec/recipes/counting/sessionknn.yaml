@@ -1,0 +1,2 @@
+# The items of the sessions or users most like a history (V-SKNN).
+model: {kind: sessionknn}
