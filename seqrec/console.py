@@ -51,6 +51,18 @@ def training_display() -> Iterator[Callable[[Event], None]]:
         yield listen
 
 
+def sides_of(metrics: Mapping[str, Any]) -> dict[str, Any]:
+    """Those of a ranker's `test_apart` that have events, by their titles."""
+    titles = {
+        "per_event": "Each list counted equally",
+        "repeats": "Repeats: items that the user had",
+        "discoveries": "Discoveries: items new to the user",
+        "first_events": "First events, not counted above",
+    }
+    apart = metrics.get("test_apart", {})
+    return {title: apart[name] for name, title in titles.items() if name in apart}
+
+
 def show_metrics(metrics: Mapping[str, Any]) -> None:
     columns = {
         f"{part}\n{scope}": metrics[part][scope] for part in ("validation", "test") for scope in metrics[part]
@@ -73,6 +85,12 @@ def show_metrics(metrics: Mapping[str, Any]) -> None:
                 f"rmse, history {group}", *(f"{cell['rmse']:.4f}" if cell else "" for cell in found)
             )
     results.print(table)
+    if sides := sides_of(metrics):
+        table = Table("Test ndcg@10", "events", *metrics["test"])
+        for title, side in sides.items():
+            scores = (f"{side[scope]['ndcg@10']:.4f}" if scope in side else "" for scope in metrics["test"])
+            table.add_row(title, f"{side['events']:,}", *scores)
+        results.print(table)
 
 
 def show_rows(names: Sequence[str], rows: Sequence[Mapping[str, Any]]) -> None:

@@ -54,7 +54,7 @@ def listing(run: Run[Any], options: dict[str, Any]) -> Iterator[Iterator[pa.Tabl
         )
     if lister.index:
         logger.info("Lists come from the model's approximate index; --exact scores every item")
-    if not placement.on_ray or options.get("history") is not None or options.get("user") is not None:
+    if not placement.on_ray or any(options.get(name) is not None for name in ("history", "events", "user")):
         yield map(lister.table, pieces)
         return
     from seqrec.distributed.lists import on_ray

@@ -28,6 +28,8 @@ class ExportManifest(Sealed):
     scale: dict[str, float] | None
     seen: Literal["keep", "drop"]
     model_checksum: str
+    target_events: list[str] | None = None
+    """The types of event that make an item seen, if not all."""
 
 
 class RunManifest(Manifest):

@@ -5,7 +5,7 @@ from typing import Self
 
 import numpy as np
 
-from seqrec.data.histories import UNKNOWN, Histories, offsets_of, ranges
+from seqrec.data.histories import UNKNOWN, Histories, offsets_of, pair_keys, ranges
 
 
 @dataclass(frozen=True)
@@ -26,6 +26,18 @@ class Batch:
     def runs(cls, histories: Histories, shortest: np.ndarray | int, counts: np.ndarray) -> Self:
         """For each history, `counts` consecutive prefixes, from `shortest` events on."""
         return cls(histories, np.repeat(np.arange(len(histories)), counts), ranges(shortest, counts))
+
+    @classmethod
+    def before(cls, histories: Histories, events: np.ndarray) -> Self:
+        """What each of these events of the flat arrays is predicted from: the baskets before its own."""
+        owners, times = np.searchsorted(histories.offsets, events, side="right") - 1, histories.timestamps
+        lengths = histories.basket_starts[events] - histories.offsets[owners]
+        return cls(histories, owners, lengths, None if times is None else times[events])
+
+    def distinct(self) -> tuple[Self, np.ndarray]:
+        """Each prefix once, and the number of each of ours among those."""
+        opens = np.diff(pair_keys(self.owners, self.lengths), prepend=-1) != 0
+        return self.take(opens), np.cumsum(opens) - 1
 
     def timed(self) -> Self:
         """The same prefixes, each asked at the time of the event that follows it in its history."""

@@ -56,6 +56,8 @@ class Dealer:
     """For a warm start. An epoch has all later targets, and a sample of the others that is as large."""
     replay: float = 1.0
     """The least share of the earlier targets that is in that sample."""
+    one_by_one: bool = False
+    """For ratings, which know neither baskets nor types of events."""
 
     def __call__(self, pool: Pool) -> Arrays:
         return self.deal(read_training(pool.shards, self.held_out_too), np.random.default_rng(pool.seed))
@@ -68,15 +70,18 @@ class Dealer:
         new = 0
         for shard in dataset.shards:
             part = read_training([shard], self.held_out_too)
-            new += int((part.times[ranges(0, part.lengths) >= self.first_target] > self.learned_until).sum())
+            targets = part.is_target & (ranges(0, part.lengths) >= self.first_target)
+            new += int((part.times[targets] > self.learned_until).sum())
         return min(total, new + round(max(new, self.replay * (total - new))))
 
     def deal(self, histories: Histories, rng: np.random.Generator) -> Arrays:
+        histories = histories.one_by_one() if self.one_by_one else histories
         spans = self._spans(histories.lengths)
-        windows = Windows(
-            histories, *(spans if self.learned_until is None else self._new(histories, spans, rng))
-        )
-        windows = windows.take(rng.permutation(len(windows)))
+        owners, start, *bounds = spans if self.learned_until is None else self._new(histories, spans, rng)
+        # A basket belongs to the window in which it begins. It is no input there, so it may reach beyond.
+        first, stop = histories.at_basket(histories.starts[owners] + bounds) - histories.starts[owners]
+        windows = Windows(histories, owners, start, first, stop)
+        windows = windows.take(rng.permutation(np.flatnonzero(windows.sizes)))
         return (
             histories.arrays()
             | {name: getattr(windows, name) for name in _SPANS}
@@ -98,8 +103,7 @@ class Dealer:
         edge = np.clip(earlier[owners], first, stop)
         share = max(self.replay, (stop - edge).sum() / max((edge - first).sum(), 1))
         first = np.where(rng.permutation(len(owners)) < share * len(owners), first, edge)
-        kept = first < stop
-        return owners[kept], start[kept], first[kept], stop[kept]
+        return owners, start, first, stop
 
     def _cuts(self, windows: Windows) -> np.ndarray:
         """Close a batch once it has enough targets and enough distinct users."""

@@ -1,7 +1,8 @@
 """What an event can carry, and ragged sequences of events: flat arrays and offsets, oldest event first."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, replace
+from functools import cached_property
 from typing import Annotated, Self, get_type_hints
 
 import numpy as np
@@ -33,14 +34,14 @@ class EventColumn:
     """Marks a field of `Histories` that has a value for each event. A dataset stores it under that name."""
 
     role: str
-    """Its name in a log, and that of the option which says where it is."""
+    """Its name in one of a request's `events`; and with `usual_names`, that of its option."""
     asked: str
-    """Its name in a request."""
+    """The name of a request's list of them. Empty if it follows from the others."""
     dtype: type[np.generic]
     missing: float
     """The value of an event that has none."""
-    usual_names: str
-    """A pattern for the log's column, in lower case and with letters and digits only."""
+    usual_names: str = ""
+    """For one that is stored as it is read: a pattern for its name, in lower-case letters and digits."""
 
 
 ITEM = EventColumn(
@@ -56,6 +57,12 @@ TIME = EventColumn(
     r"(time|date|datetime|timestamp|ts)(utc|ms)?"
     r"|(created|occurred|ordered|purchased|viewed|clicked|rated)(at|on)|tdat",
 )
+ALONE = -1
+"""The basket of an event that shares it with none."""
+BASKET = EventColumn("basket", "baskets", np.int32, ALONE)
+TYPE = EventColumn("type", "types", np.int16, UNKNOWN)
+QUANTITY = EventColumn("quantity", "quantities", np.float32, np.nan)
+TARGET = EventColumn("target", "", np.int8, 1)
 
 
 @dataclass(frozen=True)
@@ -65,6 +72,10 @@ class Histories:
     users: np.ndarray  # (histories,)
     ratings: Annotated[np.ndarray | None, RATING] = None  # (events,)
     timestamps: Annotated[np.ndarray | None, TIME] = None  # (events,), in microseconds
+    baskets: Annotated[np.ndarray | None, BASKET] = None  # (events,), equal for neighbours of one basket
+    types: Annotated[np.ndarray | None, TYPE] = None  # (events,), among the manifest's `event_types`
+    quantities: Annotated[np.ndarray | None, QUANTITY] = None  # (events,)
+    targets: Annotated[np.ndarray | None, TARGET] = None  # (events,), 0 for one that is history only
 
     @classmethod
     def from_arrow(cls, table: pa.Table) -> Self:
@@ -88,7 +99,9 @@ class Histories:
         return np.full(len(self.items), EVENT_COLUMNS[name].missing, EVENT_COLUMNS[name].dtype)
 
     def arrays(self) -> dict[str, np.ndarray]:
-        return {name: array for name, array in vars(self).items() if array is not None}
+        return {
+            field.name: array for field in fields(self) if (array := getattr(self, field.name)) is not None
+        }
 
     def __len__(self) -> int:
         return len(self.users)
@@ -110,6 +123,37 @@ class Histories:
     def times(self) -> np.ndarray:
         """The timestamps. Events that have none count as simultaneous."""
         return self.filled("timestamps")
+
+    @cached_property
+    def is_target(self) -> np.ndarray:
+        """Marks the events of the kind that is predicted."""
+        return self.filled("targets").astype(bool)
+
+    @cached_property
+    def basket_starts(self) -> np.ndarray:
+        """For each event, where the first of its basket stands. It is predicted from those before that."""
+        places = np.arange(len(self.items))
+        if self.baskets is None:
+            return places
+        opens = (np.diff(pair_keys(self.owners, self.baskets), prepend=ALONE) != 0) | (self.baskets == ALONE)
+        return np.maximum.accumulate(places * opens)
+
+    def at_basket(self, places: np.ndarray) -> np.ndarray:
+        """Places in the flat arrays, each moved on to the next basket if it is inside one."""
+        if self.baskets is None:
+            return places
+        bounds = np.append(np.unique(self.basket_starts), len(self.items))
+        return bounds[np.searchsorted(bounds, places)]
+
+    @cached_property
+    def wanted(self) -> tuple[np.ndarray, np.ndarray]:
+        """Where the targets stand, and the offsets of their baskets among them."""
+        events = np.flatnonzero(self.is_target)
+        return events, np.append(np.flatnonzero(np.diff(self.basket_starts[events], prepend=-1)), len(events))
+
+    def one_by_one(self) -> Self:
+        """With every event a target, and in a basket of its own."""
+        return replace(self, baskets=None, targets=None)
 
     def cut(self, rows: np.ndarray | slice, skip: np.ndarray | int, lengths: np.ndarray) -> Self:
         """`lengths` events of each of these histories, after the first `skip`."""
@@ -146,4 +190,4 @@ EVENT_COLUMNS: dict[str, EventColumn] = {
     for column in getattr(hint, "__metadata__", ())
 }
 """Reading a log, storing, slicing, batching and requests are all written over these."""
-ASKED = [column.asked for column in EVENT_COLUMNS.values()]
+ASKED = {column.role: column.asked for column in EVENT_COLUMNS.values() if column.asked}

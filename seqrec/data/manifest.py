@@ -29,6 +29,11 @@ class SplitCounts(Record):
     trained_items: int
     new_items: int
 
+    @property
+    def firsts_apart(self) -> bool:
+        """Whether the test part has targets both with and without a history."""
+        return 0 < self.first_test_events < (self.test_targets or 0)
+
     def events(self, part: str) -> int:
         """Of "validation" or "test"."""
         return self.test_events if part == "test" else self.validation_events
@@ -46,6 +51,8 @@ class DatasetManifest(Manifest):
     """The log's name for each role that it has, such as "time"."""
     filters: dict[str, Any] = Field(default_factory=dict)
     """The rules that the log was read by, and that a later one follows. See seqrec/ingest/rules.py."""
+    event_types: list[str] = Field(default_factory=list)
+    """In lower case, by their number in the shards."""
     text_ids: list[str] = Field(default_factory=list)
     """Of "user" and "item", those that a table held as text."""
     item_columns: list[str] = Field(default_factory=list)

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from seqrec.data.histories import EVENT_COLUMNS, Histories
+from seqrec.data.histories import EVENT_COLUMNS, Histories, offsets_of
 from seqrec.errors import SeqrecError
 from seqrec.storage import Location, open_input
 
@@ -43,12 +43,13 @@ def read_training(shards: Sequence[Location], held_out_too: bool = False) -> His
 
 
 def read_held_out(shard: Location, part: Part) -> Arrays:
-    """The `Histories`, up to the end of `part`, of the users with events in it; and where those `begin`."""
+    """The `Histories`, up to the end of `part`, of the users with targets in it; and where those `begin`."""
     table = read_columns([shard], [*HISTORY_COLUMNS, "train_end", "validation_end", SCORED_FROM])
     whole = Histories.from_arrow(table)
     train_end, validation_end = table["train_end"].to_numpy(), table["validation_end"].to_numpy()
     begin, end = (train_end, validation_end) if part == "validation" else (validation_end, whole.lengths)
     if SCORED_FROM in table.column_names:
         begin = np.maximum(begin, table[SCORED_FROM].to_numpy())
-    rows = np.flatnonzero(end > begin)
+    before = offsets_of(whole.is_target)
+    rows = np.flatnonzero(before[whole.starts + end] > before[whole.starts + begin])
     return whole.cut(rows, 0, end[rows]).arrays() | {"begin": begin[rows]}

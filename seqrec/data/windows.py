@@ -1,6 +1,6 @@
 """Stretches of training histories, and the targets that they predict."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from typing import Self
 
@@ -10,20 +10,25 @@ from seqrec.data.batch import Batch
 from seqrec.data.histories import Histories, offsets_of, ranges
 
 
+def scrambled(numbers: np.ndarray) -> np.ndarray:
+    """A hash. It picks from a basket in the same way on every worker, whatever the basket's order."""
+    return (numbers * 2_654_435_761 % 2**32) >> 12
+
+
 @dataclass(frozen=True)
 class Ahead:
-    """The states that have `horizon` training events after them."""
+    """The states that have `horizon` baskets of targets after them."""
 
     rows: np.ndarray  # (M,) their numbers among all the states of the windows
     owners: np.ndarray  # (M,) their histories
-    events: np.ndarray  # (M, horizon) where those events stand in the flat arrays
+    events: np.ndarray  # (M, horizon) where a target of each stands in the flat arrays
 
 
 @dataclass(frozen=True)
 class Windows:
-    """Window i has the events `first[i]` to `stop[i] - 1` of history `owners[i]` as targets.
+    """Window i has the targets among the events `first[i]` to `stop[i] - 1` of history `owners[i]`.
 
-    Each target is predicted from the events between `start[i]` and itself.
+    Each is predicted from the events between `start[i]` and its basket. Training has no window without one.
     """
 
     histories: Histories  # training events only
@@ -34,23 +39,27 @@ class Windows:
 
     @classmethod
     def before(cls, histories: Histories, events: np.ndarray, window: int) -> Self:
-        """A window for each of these events of the flat arrays, with all the context that fits."""
-        owners = np.searchsorted(histories.offsets, events, side="right") - 1
-        first = events - histories.offsets[owners]
-        return cls(histories, owners, np.maximum(first - window, 0), first, first + 1)
+        """A window for each of these targets of the flat arrays, with all the context that fits."""
+        prefixes = Batch.before(histories, events)
+        first = events - histories.offsets[prefixes.owners]
+        return cls(histories, prefixes.owners, np.maximum(prefixes.lengths - window, 0), first, first + 1)
 
     def __len__(self) -> int:
         return len(self.owners)
 
-    @property
+    @cached_property
     def sizes(self) -> np.ndarray:
         """The number of targets of each window."""
-        return self.stop - self.first
+        if self.histories.targets is None:
+            return self.stop - self.first
+        bounds = self.histories.offsets[self.owners] + np.stack([self.first, self.stop])
+        return np.diff(np.searchsorted(self.histories.wanted[0], bounds), axis=0)[0]
 
     @cached_property
     def events(self) -> np.ndarray:
         """Where each target stands in the flat arrays."""
-        return ranges(self.histories.offsets[self.owners] + self.first, self.sizes)
+        events = ranges(self.histories.offsets[self.owners] + self.first, self.stop - self.first)
+        return events[self.histories.is_target[events]]
 
     def take(self, rows: np.ndarray | slice) -> Self:
         return type(self)(
@@ -60,23 +69,41 @@ class Windows:
     @cached_property
     def inputs(self) -> Batch:
         """The prefix before each target."""
-        read = self.histories.cut(self.owners, self.start, self.stop - 1 - self.start)
-        batch, times = Batch.runs(read, self.first - self.start, self.sizes), self.histories.timestamps
-        return batch if times is None else replace(batch, query_times=times[self.events])
+        whole, windows = (
+            Batch.before(self.histories, self.events),
+            np.repeat(np.arange(len(self)), self.sizes),
+        )
+        lengths = whole.lengths - self.start[windows]
+        read = self.histories.cut(self.owners, self.start, lengths[np.cumsum(self.sizes) - 1])
+        return Batch(read, windows, lengths, whole.query_times)
+
+    def upcoming(self, horizon: int) -> tuple[np.ndarray, np.ndarray]:
+        """(N, horizon): where each target stands, then one of each later basket; and which exist.
+
+        The last basket fills up a short row. Which of a basket's targets is taken is as good as random.
+        """
+        targets, offsets = self.histories.wanted
+        ends = np.repeat(self.histories.offsets[self.owners + 1], self.sizes)
+        own, last = (
+            np.searchsorted(offsets, np.searchsorted(targets, places))[:, None] - 1
+            for places in (self.events + 1, ends)
+        )
+        later = own + np.arange(horizon)
+        baskets = np.minimum(later, last)
+        picks = scrambled(self.events[:, None] + baskets) % (offsets[baskets + 1] - offsets[baskets])
+        events = targets[offsets[baskets] + picks]
+        events[:, 0] = self.events
+        return events, later <= last
 
     def following(self, horizon: int) -> tuple[np.ndarray, np.ndarray]:
-        """(N, horizon): the items from each target on, and which exist. The last fills up a short row."""
-        last = np.repeat(self.histories.offsets[self.owners + 1] - 1, self.sizes)[:, None]
-        events = self.events[:, None] + np.arange(horizon)
-        return self.histories.items[np.minimum(events, last)], events <= last
+        """The same, with the events' items."""
+        events, present = self.upcoming(horizon)
+        return self.histories.items[events], present
 
     def ahead(self, horizon: int) -> Ahead:
-        first, end = self.histories.offsets[self.owners] + self.first, self.histories.offsets[self.owners + 1]
-        counts = np.clip(end - first - horizon + 1, 0, self.sizes)
-        rows = ranges(offsets_of(self.sizes)[:-1], counts)
-        return Ahead(
-            rows, np.repeat(self.owners, counts), ranges(first, counts)[:, None] + np.arange(horizon)
-        )
+        events, present = self.upcoming(horizon)
+        rows = np.flatnonzero(present[:, -1])
+        return Ahead(rows, np.repeat(self.owners, self.sizes)[rows], events[rows])
 
     def share(self, rank: int, world: int) -> tuple[Self, slice]:
         """One worker's windows, with about an equal part of the targets, and which targets those are."""

@@ -14,6 +14,7 @@ from seqrec.data.histories import UNKNOWN
 from seqrec.data.shards import Part
 from seqrec.devices import upload
 from seqrec.errors import Diverged, SeqrecError
+from seqrec.evaluation.apart import Apart
 from seqrec.evaluation.held_out import HeldOut, held_out
 from seqrec.evaluation.outcomes import FACTS, Outcomes
 from seqrec.evaluation.ranking import SCOPES, RankingMeasure, coverage
@@ -37,7 +38,8 @@ class Scores:
 
 
 def ranking_measure(dataset: Dataset, scopes: tuple[str, ...] = tuple(SCOPES)) -> RankingMeasure:
-    return RankingMeasure(dataset.manifest.split.name == "user-fraction", scopes)
+    split = dataset.manifest.split
+    return RankingMeasure(split.name == "user-fraction", scopes, split.firsts_apart)
 
 
 def measure_of(ranker: Ranker, dataset: Dataset, scopes: tuple[str, ...] = tuple(SCOPES)) -> Measure:
@@ -50,23 +52,23 @@ def evaluate(
     """`keep` is given the outcomes of all workers, a group at a time."""
     sums, counts = np.zeros(measure.shape), np.zeros(len(COUNTS), np.int64)
     offers = np.zeros((len(measure.results), len(ranker.counts)), np.int64)
-    for users in groups:
-        outcomes = None
+    for group in groups:
+        outcomes, users = None, measure.scored(group)
         if len(users.begin):
             try:
                 outcomes = measure.outcomes(ranker, users, offers)
                 sums += measure.totals(outcomes)
             except Diverged:  # the other workers may have had finite scores, and wait for this one's sums
                 sums += np.nan
-            items = users.histories.items[users.rolling().ends]
-            counts += len(users.begin), len(items), (users.begin == 0).sum(), (items == UNKNOWN).sum()
+        items = users.histories.items[users.events]
+        counts += len(users.begin), len(items), (group.begin == 0).sum(), (items == UNKNOWN).sum()
         if keep:
             keep(_pooled(outcomes, measure, runtime))
     sums, counts, offers = (runtime.sum(torch.from_numpy(part)).numpy() for part in (sums, counts, offers))
     if not np.isfinite(sums).all():
         raise Diverged("the model's scores are not finite")
     return Scores(
-        dict(zip(COUNTS, counts.tolist(), strict=True)), measure.metrics(sums, int(counts[0])), offers
+        dict(zip(COUNTS, counts.tolist(), strict=True)), measure.metrics(sums, max(int(counts[0]), 1)), offers
     )
 
 
@@ -76,7 +78,7 @@ def _pooled(outcomes: Outcomes | None, measure: Measure, runtime: Runtime) -> Ou
     mine = np.empty((0, len(names))) if outcomes is None else np.stack([*outcomes.columns.values()], 1)
     rows = runtime.gather(upload(mine, runtime.device, np.float64)).cpu().numpy()
     rows = rows[np.argsort(rows[:, 0], kind="stable")]
-    return Outcomes.typed(dict(zip(names, rows.T, strict=True)), measure.one_list)
+    return Outcomes.typed(dict(zip(names, rows.T, strict=True)))
 
 
 def outcomes_on(ranker: Ranker, groups: Iterable[HeldOut], measure: Measure) -> Outcomes:
@@ -102,15 +104,16 @@ def evaluate_parts(
     keep: Callable[[Part, Outcomes], None] | None = None,
 ) -> dict[str, Any]:
     """Validation and test metrics of every user, with the protocol that comparable runs must share."""
-    measure = measure_of(ranker, dataset)
+    measure, apart = measure_of(ranker, dataset), Apart()
+
+    def note(part: Part, outcomes: Outcomes) -> None:
+        if keep:
+            keep(part, outcomes)
+        if part == "test" and isinstance(measure, RankingMeasure):
+            apart.add(outcomes)
+
     validation, test = (
-        evaluate(
-            ranker,
-            held_out(dataset, part, runtime, bundle),
-            measure,
-            runtime,
-            partial(keep, part) if keep else None,
-        )
+        evaluate(ranker, held_out(dataset, part, runtime, bundle), measure, runtime, partial(note, part))
         for part in PARTS
     )
     results = {
@@ -123,6 +126,11 @@ def evaluate_parts(
     if isinstance(measure, RankingMeasure):
         spreads = (coverage(offers, ranker.counts) for offers in test.offers)
         results["coverage"] = dict(zip(measure.scopes, spreads, strict=True))
+        results["test_apart"] = apart.metrics()
+        if measure.firsts_apart:
+            firsts = (users.firsts() for users in held_out(dataset, "test", runtime, bundle))
+            scores = evaluate(ranker, firsts, RankingMeasure(False, ("all",)), runtime)
+            results["test_apart"]["first_events"] = {"events": scores.counts["events"], **scores.metrics}
     return results
 
 
@@ -130,6 +138,8 @@ def protocol_of(ranker: Ranker, dataset: Dataset) -> dict[str, str]:
     protocol = {"task": "rating", "split": dataset.manifest.split.name, "dataset_hash": dataset.hash}
     if not ranker.model.scale:
         protocol |= {"task": "ranking", "candidates": "whole catalogue", "ties": "against the target"}
+        if dataset.manifest.split.firsts_apart:
+            protocol["first_events"] = "apart"
     if ranker.model.reads_query_time:
         protocol["query_time"] = "the model is told the time of the event that it predicts"
     return protocol

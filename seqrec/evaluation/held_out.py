@@ -1,15 +1,16 @@
 """The users of a validation or test part, dealt to the workers."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import Self
 
 import numpy as np
 
 from seqrec.artifacts.bundle import Bundle
 from seqrec.data.batch import Batch
 from seqrec.data.dataset import Dataset
-from seqrec.data.histories import Histories
+from seqrec.data.histories import Histories, ranges
 from seqrec.data.shards import Arrays, Part, UserIndices, read_columns, read_held_out
 from seqrec.runtime import Runtime
 from seqrec.storage import Location
@@ -17,20 +18,45 @@ from seqrec.storage import Location
 
 @dataclass(frozen=True)
 class HeldOut:
-    """Histories whose events from `begin` on are to be predicted."""
+    """Histories whose targets from `begin` on are to be predicted."""
 
     histories: Histories
     begin: np.ndarray
     numbers: np.ndarray | None = None
     """The users' indices in the dataset, where the histories have those of a model."""
 
+    @cached_property
+    def events(self) -> np.ndarray:
+        """Where each of them stands in the flat arrays."""
+        events = ranges(
+            self.histories.starts + self.begin, np.maximum(self.histories.lengths - self.begin, 0)
+        )
+        return events[self.histories.is_target[events]]
+
     @property
     def sizes(self) -> np.ndarray:
-        return self.histories.lengths - self.begin
+        return np.diff(np.searchsorted(self.events, self.histories.offsets))
 
     def rolling(self) -> Batch:
-        """The prefix before each held-out event."""
-        return Batch.runs(self.histories, self.begin, self.sizes).timed()
+        """The prefix before each held-out event's basket."""
+        return Batch.before(self.histories, self.events)
+
+    def firsts(self) -> Self:
+        """Those whose first basket is held out, with that alone. Nothing is known before it."""
+        return replace(self, histories=self.histories.head(self._first_lengths))._scored()
+
+    def later(self) -> Self:
+        """Those with other baskets to predict, with those alone."""
+        return replace(self, begin=np.maximum(self.begin, self._first_lengths))._scored()
+
+    @property
+    def _first_lengths(self) -> np.ndarray:
+        return self.histories.at_basket(self.histories.starts + 1) - self.histories.starts
+
+    def _scored(self) -> Self:
+        rows = np.flatnonzero(self.sizes)
+        numbers = None if self.numbers is None else self.numbers[rows]
+        return type(self)(self.histories.take(rows), self.begin[rows], numbers)
 
     def frozen(self) -> Batch:
         """Each user's prefix at the cut."""

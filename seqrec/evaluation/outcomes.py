@@ -8,14 +8,17 @@ from typing import Self
 
 import numpy as np
 
-from seqrec.data.histories import UNKNOWN
+from seqrec.data.batch import Batch
+from seqrec.data.histories import UNKNOWN, pair_keys
 from seqrec.data.shards import Arrays
 from seqrec.evaluation.held_out import HeldOut
+from seqrec.ranking.seen import SeenItems
 
 RANKING_METRICS = ("hr", "ndcg", "precision", "recall", "mrr")
 RATING_METRICS = ("rmse", "mae")
-FACTS = {"user": np.int32, "history": np.int32, "popularity": np.int64}
-"""The user's index in the dataset, their events before the part, and the item's training events."""
+FACTS = {"user": np.int32, "history": np.int32, "popularity": np.int64, "repeat": bool}
+"""The user's index in the dataset; their events before the list was made, or for ratings before the part; the
+item's training events; and whether it was a target among those of the user."""
 RESULTS = {"rank_all": np.int8, "rank_unseen": np.int8, "error_frozen": float, "error_rolling": float}
 """For each scope, the item's place in the list, 0 if it has none; or the rating less its prediction."""
 SLICES = 5
@@ -25,32 +28,29 @@ SLICES = 5
 class Outcomes:
     columns: Arrays
     """A row for each event, in order of user."""
-    one_list: bool = False
-    """Whether a user's events were all looked for in one list, or each in its own."""
 
     @classmethod
-    def of(
-        cls, users: HeldOut, counts: np.ndarray, kept: np.ndarray, results: Arrays, one_list: bool = False
-    ) -> Self:
-        """From the `results` of all of these users' held-out events, of which the `kept` ones count."""
-        events = users.rolling()
-        items = users.histories.items[events.ends]
+    def of(cls, users: HeldOut, read: Batch, counts: np.ndarray, kept: np.ndarray, results: Arrays) -> Self:
+        """From what was `read` for each held-out event, and its `results`. Only the `kept` ones count."""
+        items = users.histories.items[users.events]
         facts = {
-            "user": (users.histories.users if users.numbers is None else users.numbers)[events.owners],
-            "history": users.begin[events.owners],
+            "user": (users.histories.users if users.numbers is None else users.numbers)[read.owners],
+            "history": read.lengths,
             "popularity": np.where(items == UNKNOWN, 0, counts[items]),
+            "repeat": SeenItems(read).has(np.arange(len(items)), items),
         }
-        return cls.typed({name: values[kept] for name, values in (facts | results).items()}, one_list)
+        return cls.typed({name: values[kept] for name, values in (facts | results).items()})
 
     @classmethod
-    def typed(cls, columns: Arrays, one_list: bool) -> Self:
+    def typed(cls, columns: Arrays) -> Self:
         types = FACTS | RESULTS
-        return cls({name: values.astype(types[name]) for name, values in columns.items()}, one_list)
+        return cls({name: values.astype(types[name]) for name, values in columns.items()})
 
     @classmethod
     def joined(cls, parts: Sequence[Self]) -> Self:
-        names = parts[0].columns
-        return replace(parts[0], columns={n: np.concatenate([p.columns[n] for p in parts]) for n in names})
+        return cls(
+            {name: np.concatenate([part.columns[name] for part in parts]) for name in parts[0].columns}
+        )
 
     def __len__(self) -> int:
         return len(self.columns["user"])
@@ -69,12 +69,31 @@ class Outcomes:
         """Each user's events."""
         return np.bincount(self.owners)
 
+    @cached_property
+    def lists(self) -> np.ndarray:
+        """For each event, the number of the list that should hold it. Each history of a user has one."""
+        return np.cumsum(np.diff(pair_keys(self.owners, self.columns["history"]), prepend=-1) != 0) - 1
+
+    @property
+    def several_wanted(self) -> bool:
+        """Whether any list had several items to find."""
+        return bool((np.diff(self.lists) == 0).any())
+
     def per_user(self, scope: str, metric: str) -> np.ndarray:
         """A value for each user. Their mean is the metric, such as "ndcg@10" or "rmse"."""
         if metric in RATING_METRICS:
             return self._errors(self.columns[f"error_{scope}"], metric)
-        name, _, k = metric.partition("@")
-        return self._gains(self.columns[f"rank_{scope}"], name, int(k))
+        owners = self.owners[np.diff(self.lists, prepend=-1) != 0]
+        return np.bincount(owners, self.per_list(scope, metric)) / np.bincount(owners)
+
+    def per_list(self, scope: str, metric: str) -> np.ndarray:
+        name, cutoff = metric.split("@")
+        ranks, k, wanted = self.columns[f"rank_{scope}"], int(cutoff), np.bincount(self.lists)
+        hits, places = np.flatnonzero((ranks > 0) & (ranks <= k)), np.arange(1, k + 1)
+        worth = {"ndcg": 1 / np.log2(places + 1), "mrr": 1 / places, "precision": np.full(k, 1 / k)}
+        gains, values = worth.get(name, np.ones(k)), np.zeros(len(wanted))
+        (np.maximum if name in ("hr", "mrr") else np.add).at(values, self.lists[hits], gains[ranks[hits] - 1])
+        return values / {"recall": wanted, "ndcg": gains.cumsum()[np.minimum(wanted, k) - 1]}.get(name, 1)
 
     def by(self, column: str, edges: Sequence[int] | None = None) -> dict[str, Self]:
         """Slices by "history" or "popularity", from each edge up to the next. By default, of like size."""
@@ -88,18 +107,6 @@ class Outcomes:
                 high = "+" if end == np.inf else "" if end == low + 1 else f"-{end - 1}"
                 slices[f"{low}{high}" if low or values[rows].any() else "0"] = self.take(rows)
         return slices
-
-    def _gains(self, ranks: np.ndarray, name: str, k: int) -> np.ndarray:
-        hits = np.flatnonzero((ranks > 0) & (ranks <= k))
-        places = np.arange(1, k + 1)
-        worth = {"ndcg": 1 / np.log2(places + 1), "mrr": 1 / places, "precision": np.full(k, 1 / k)}
-        gains = worth.get(name, np.ones(k))
-        values = np.zeros(len(self.sizes))
-        first_only = self.one_list and name in ("hr", "mrr")
-        (np.maximum if first_only else np.add).at(values, self.owners[hits], gains[ranks[hits] - 1])
-        if not self.one_list or name == "recall":
-            return values / self.sizes
-        return values / gains.cumsum()[np.minimum(self.sizes, k) - 1] if name == "ndcg" else values
 
     def _errors(self, errors: np.ndarray, metric: str) -> np.ndarray:
         """These are means over ratings, so a user's value is the metric plus their influence on it."""

@@ -22,8 +22,10 @@ COVERAGE_AT = 10
 @dataclass(frozen=True)
 class RankingMeasure:
     one_list: bool
-    """One list for all of a user's held-out items, or else a list for each from the events before it."""
+    """One list for all of a user's held-out items, or else one for each basket from those before it."""
     scopes: tuple[str, ...] = tuple(SCOPES)
+    firsts_apart: bool = False
+    """Whether to leave out a user's first basket, for which every model has only the popular items."""
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -33,11 +35,14 @@ class RankingMeasure:
     def results(self) -> list[str]:
         return [f"rank_{scope}" for scope in self.scopes]
 
+    def scored(self, users: HeldOut) -> HeldOut:
+        return users.later() if self.firsts_apart else users
+
     def outcomes(self, ranker: Ranker, users: HeldOut, offers: np.ndarray) -> Outcomes:
         """Also adds to `offers`, (scopes, items), how often each item was in the top `COVERAGE_AT`."""
         events = users.rolling()
-        targets, numbers = users.histories.items[events.ends].astype(np.int64), np.arange(len(events))
-        asked, lists_of_targets = (users.frozen(), events.owners) if self.one_list else (events, numbers)
+        targets, numbers = users.histories.items[users.events].astype(np.int64), np.arange(len(events))
+        asked, lists_of_targets = (users.frozen(), events.owners) if self.one_list else events.distinct()
         # A key for each wanted (list, item). Unknown items cannot be told apart, so each counts as one more.
         catalogue = len(ranker.counts)
         keys = np.where(targets == UNKNOWN, -1 - numbers, lists_of_targets * catalogue + targets)
@@ -52,7 +57,7 @@ class RankingMeasure:
             rows = np.flatnonzero(relevant.any(1))
             places, hits = _places(lists.scores[rows], relevant[rows])
             ranks[firsts[np.searchsorted(keys, offered[rows][hits])]] = places[hits]
-        return Outcomes.of(users, ranker.counts, np.sort(firsts), results, self.one_list)
+        return Outcomes.of(users, asked.take(lists_of_targets), ranker.counts, np.sort(firsts), results)
 
     def totals(self, outcomes: Outcomes) -> np.ndarray:
         return np.array([[outcomes.per_user(scope, name).sum() for name in NAMES] for scope in self.scopes])

@@ -21,24 +21,27 @@ SCOPES = ("frozen", "rolling")
 class RatingMeasure:
     shape: tuple[int, ...] = len(SCOPES), 3, len(GROUPS)
     results = tuple(f"error_{scope}" for scope in SCOPES)
-    one_list = False
+
+    def scored(self, users: HeldOut) -> HeldOut:
+        return replace(users, histories=users.histories.one_by_one())
 
     def outcomes(self, ranker: Ranker, users: HeldOut, offers: np.ndarray) -> Outcomes:
         """Of the events that have a rating. Nothing is offered."""
         assert users.histories.ratings is not None
         events = users.rolling()
         items, ratings = (
-            users.histories.items[events.ends],
-            users.histories.ratings[events.ends].astype(float),
+            users.histories.items[users.events],
+            users.histories.ratings[users.events].astype(float),
         )
+        at_cut = replace(events, lengths=users.begin[events.owners])
         rolling = states_of(ranker.model, events)
         if ranker.model.reads_query_time:  # the history stops at the cut, but the clock goes on
-            frozen = states_of(ranker.model, replace(events, lengths=users.begin[events.owners]))
+            frozen = states_of(ranker.model, at_cut)
         else:
             frozen = rolling[torch.from_numpy(offsets_of(users.sizes)[events.owners])]
         errors = (ratings - ratings_of(ranker.model, states, items) for states in (frozen, rolling))
         results = dict(zip(self.results, errors, strict=True))
-        return Outcomes.of(users, ranker.counts, ~np.isnan(ratings), results)
+        return Outcomes.of(users, at_cut, ranker.counts, ~np.isnan(ratings), results)
 
     def totals(self, outcomes: Outcomes) -> np.ndarray:
         """For each scope and group: the ratings, their squared errors and their absolute errors."""

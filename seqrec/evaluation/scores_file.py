@@ -7,6 +7,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from seqrec import storage
+from seqrec.data.histories import ranges
 from seqrec.data.shards import Part
 from seqrec.errors import SeqrecError
 from seqrec.evaluation.outcomes import Outcomes
@@ -24,7 +25,6 @@ def writing_scores(path: Location) -> Iterator[Callable[[Part, Outcomes], None]]
             table = pa.table({"part": pa.repeat(part, len(outcomes)), **outcomes.columns})
             if writer is None:
                 writer = stack.enter_context(pq.ParquetWriter(scratch, table.schema, compression="zstd"))
-                writer.add_key_value_metadata({"one_list": str(outcomes.one_list)})
             if len(table):
                 writer.write_table(table)
 
@@ -36,13 +36,19 @@ def read_scores(path: Location, part: Part) -> Outcomes:
     try:
         with storage.open_input(path) as source:
             file = pq.ParquetFile(source, pre_buffer=True)
-            one_list = (file.metadata.metadata or {})[b"one_list"] == b"True"
             for number in range(file.num_row_groups):
                 if file.metadata.row_group(number).column(0).statistics.min == part:
                     table = file.read_row_group(number, file.schema.names[1:], use_threads=False)
-                    pieces.append(Outcomes({n: table[n].to_numpy() for n in table.column_names}, one_list))
-        return Outcomes.joined(pieces)
+                    pieces.append(Outcomes({n: table[n].to_numpy() for n in table.column_names}))
+            return _migrated(Outcomes.joined(pieces), file.metadata.metadata or {})
     except (OSError, LookupError, pa.ArrowInvalid) as error:
         if "AWS Error" in str(error):  # the storage is at fault, not the file
             raise
         raise SeqrecError(f"{path} is damaged ({error}); delete it, and the model is scored anew") from None
+
+
+def _migrated(outcomes: Outcomes, notes: dict[bytes, bytes]) -> Outcomes:
+    """The first release stored each history's length at the cut, and whether each event had its own list."""
+    if notes.get(b"one_list") != b"False" or "rank_all" not in outcomes.columns:
+        return outcomes
+    return Outcomes(outcomes.columns | {"history": outcomes.columns["history"] + ranges(0, outcomes.sizes)})

@@ -45,6 +45,7 @@ def write_export(bundle: Bundle, out: Location) -> None:
         for name, ids in {ITEMS: bundle.item_ids.to_pylist(), USERS: bundle.user_ids}.items():
             (scratch / name).write_text(json.dumps(ids), encoding="utf-8")
         described = bundle.description.model_dump(include={"model", "scale", "seen"})
+        described["target_events"] = bundle.description.filters.get("target_events")
         ExportManifest(**described, model_checksum=bundle.checksum).seal(scratch)
         if not (error := largest_error(bundle, Exported(scratch))) <= TOLERANCE:
             raise SeqrecError(

@@ -1,6 +1,6 @@
 """An ONNX export, opened. This needs onnxruntime, and neither torch nor Ray."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Literal
 
@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from seqrec import storage
 from seqrec.artifacts.manifests import ExportManifest
-from seqrec.data.histories import UNKNOWN
+from seqrec.data.histories import SECOND, UNKNOWN
 from seqrec.errors import SeqrecError
 from seqrec.inference.requests import Visit
 
@@ -43,8 +43,9 @@ class Exported:
 
     def recommend(
         self,
-        history: Sequence[str | int],
+        history: Sequence[str | int] | None = None,
         *,
+        events: Sequence[Mapping[str, Any]] | None = None,
         k: int = 10,
         seen: Literal["keep", "drop"] | None = None,
         deny: Sequence[str | int] | None = None,
@@ -56,9 +57,10 @@ class Exported:
         """`rank`, `item_id`, `score` and `fallback` for one history of item ids, oldest first.
 
         `times` and `ratings` go with its events. They and `user` count only for a model that reads them.
+        `events`, a dict for each, takes the place of the three lists.
         """
-        events = {"history": history, "times": times, "ratings": ratings, "user": user}
-        visit = Visit.parse(events | {"k": k, "seen": seen, "deny": deny, "at": at})
+        given = {"history": history, "events": events, "times": times, "ratings": ratings, "user": user}
+        visit = Visit.parse(given | {"k": k, "seen": seen, "deny": deny, "at": at})
         items, scores, fallback = self.session.run(["items", "scores", "fallback"], self.feed(visit))
         return pa.table(
             {
@@ -71,9 +73,11 @@ class Exported:
 
     def feed(self, visit: Visit) -> dict[str, np.ndarray]:
         """The graph's inputs."""
-        history = [self._items.get(item, UNKNOWN) for item in visit.history or ()]
+        indices = [self._items.get(item, UNKNOWN) for item in visit.history or ()]
+        events = visit.histories(indices, {"target_events": self.manifest.target_events})
+        history, times = events.items.tolist(), (events.times / SECOND).tolist()
         denied = [self._items.get(item, UNKNOWN) for item in visit.deny or ()]
-        times = [moment.timestamp() for moment in visit.times] if visit.times else [0.0] * len(history)
+        seen = events.items[events.is_target].tolist()
         if visit.at and "at" not in self.inputs:
             raise SeqrecError("this model's lists do not depend on when they are asked for; leave out `at`")
         if visit.at and not (visit.times and visit.at >= visit.times[-1]):
@@ -82,9 +86,9 @@ class Exported:
         values: dict[str, tuple[Any, type]] = {
             "history": (history, np.int64),
             "k": (min(visit.k, len(self.item_ids)), np.int64),
-            "exclude": (denied + history * ((visit.seen or self.manifest.seen) == "drop"), np.int64),
+            "exclude": (denied + seen * ((visit.seen or self.manifest.seen) == "drop"), np.int64),
             "times": (times, np.float64),
-            "ratings": (visit.ratings or [None] * len(history), np.float32),
+            "ratings": (events.filled("ratings"), np.float32),
             "user": (self._users.get(visit.user, UNKNOWN), np.int64),
             "at": (visit.at.timestamp() if visit.at else last, np.float64),
         }

@@ -87,6 +87,8 @@ class Audience(Options):
     """When each item of `history` occurred, for a model that reads times."""
     ratings: Annotated[Any, PYTHON_ONLY] = None
     """The rating of each item of `history`, for a model that reads ratings."""
+    events: Annotated[Any, PYTHON_ONLY] = None
+    """In place of `history`: dicts with an `item`, and any of time, type, basket, quantity and rating."""
     log: Annotated[Any, Flag("FILE")] = None
     """Take the histories from this log, and not from the run's dataset."""
     columns: Annotated[Columns | None, PYTHON_ONLY] = None

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Mapping, Set
+from itertools import zip_longest
 from numbers import Integral, Real
 from typing import Annotated, Any, Literal, Self
 from uuid import UUID
@@ -10,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 from pydantic import BeforeValidator, Field, PositiveInt, ValidationError, model_validator
 
-from seqrec.data.histories import ASKED, EVENT_COLUMNS, SECOND, UNKNOWN, Histories
+from seqrec.data.histories import ALONE, ASKED, EVENT_COLUMNS, SECOND, UNKNOWN, Histories
 from seqrec.errors import SeqrecError
 from seqrec.inference.options import DEFAULT_K, Moment
 from seqrec.settings import Settings
@@ -68,27 +69,66 @@ class TypedEvents(Typed):
     history: Annotated[list[IdText], _FIRST_FAULT, _ORDERED] | None = None
     times: Annotated[list[Moment], _FIRST_FAULT, _ORDERED] | None = None
     ratings: Annotated[list[Rating], _FIRST_FAULT, _ORDERED] | None = None
+    types: Annotated[list[IdText | None], _FIRST_FAULT, _ORDERED] | None = None
+    baskets: Annotated[list[IdText | None], _FIRST_FAULT, _ORDERED] | None = None
+    quantities: Annotated[list[Rating], _FIRST_FAULT, _ORDERED] | None = None
+    events: None = None
+    """An object for each event, in place of the lists. It is turned into those."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _as_lists(cls, given: Any) -> Any:
+        if not isinstance(given, Mapping) or (events := given.get("events")) is None:
+            return given
+        if both := [name for name in ASKED.values() if given.get(name) is not None]:
+            raise ValueError(f"give events or {both[0]}, not both")
+        if not isinstance(events, list | tuple) or not all(
+            isinstance(e, Mapping) and "item" in e for e in events
+        ):
+            raise ValueError('events must be a list of objects that have an item, such as {"item": "a"}')
+        keys = {key for event in events for key, value in event.items() if value is not None} | {"item"}
+        if unknown := sorted(map(str, keys - ASKED.keys())):
+            raise ValueError(f"an event has no {unknown[0]!r:.80}; its fields are {', '.join(ASKED)}")
+        return {**given, "events": None} | {ASKED[key]: [event.get(key) for event in events] for key in keys}
 
     @model_validator(mode="after")
     def _line_up(self) -> Self:
-        for name in ASKED:
+        for name in ASKED.values():
             if (values := getattr(self, name)) is not None and len(values) != len(self.history or ()):
                 raise ValueError(f"{name} must have one value for each item of the history")
         if self.times and self.times != sorted(self.times):
             raise ValueError("times must not decrease; give the history oldest first")
         return self
 
-    def histories(self, items: list[int]) -> Histories:
-        """`items` has the model's index for each id of the history."""
-        stored = dict(self) | {"history": items}
+    def histories(self, items: list[int], rules: Mapping[str, Any]) -> Histories:
+        """`items` has the model's index for each id of the history, and its log was read by these `rules`."""
+        stored = {name: getattr(self, column.asked, None) for name, column in EVENT_COLUMNS.items()}
+        stored |= {"items": items, "baskets": self._basket_numbers(rules.get("ties") == "together")}
+        stored |= {"types": None, "targets": self._targets(rules.get("target_events"))}
         if self.times:
-            stored["times"] = [round(time.timestamp() * SECOND) for time in self.times]
+            stored["timestamps"] = [round(time.timestamp() * SECOND) for time in self.times]
         events = {
-            name: np.array(stored[column.asked], column.dtype)
-            for name, column in EVENT_COLUMNS.items()
-            if stored[column.asked] is not None
+            name: np.array(values, EVENT_COLUMNS[name].dtype)
+            for name, values in stored.items()
+            if values is not None
         }
-        return Histories(offsets=np.array([0, len(items)]), users=np.array([UNKNOWN]), **events)
+        histories = Histories(offsets=np.array([0, len(items)]), users=np.array([UNKNOWN]), **events)
+        if histories.quantities is None:
+            return histories
+        kept = ~(histories.quantities < 0)  # a return is no event, as in a log
+        return histories.select(kept, np.array([0, kept.sum()]), histories.users)
+
+    def _targets(self, wanted: list[str] | None) -> list[bool] | None:
+        """An event without a type is taken for one of the kind that is predicted."""
+        names = {None, *(name.lower() for name in wanted or ())}
+        return [(name and name.lower()) in names for name in self.types] if wanted and self.types else None
+
+    def _basket_numbers(self, by_time: bool) -> list[int] | None:
+        pairs = zip_longest(self.baskets or (), self.times or () if by_time else ())
+        if not (keys := [time if basket is None else basket for basket, time in pairs]):
+            return None
+        numbers = {key: number for number, key in enumerate(keys)} | {None: ALONE}
+        return [numbers[key] for key in keys]
 
 
 class Request(Typed):

@@ -256,10 +256,12 @@ class Run[Rows](storage.Stored):
 
     def _histories(self, asked: Audience) -> Iterable[Users]:
         user, users, log = asked.user, asked.users, asked.log
-        given = {name: values for name in ASKED if (values := getattr(asked, name)) is not None}
+        given = {
+            name: values for name, values in asked.given().items() if name in (*ASKED.values(), "events")
+        }
         if asked.columns and log is None:
             raise SeqrecError("columns says how to read a log; give the log too")
-        if asked.history is not None:
+        if asked.history is not None or asked.events is not None:
             if any(other is not None for other in (user, users, log)):
                 raise SeqrecError("--history is a whole history; it cannot be combined with --user or --log")
             return [(sources.NOBODY, sources.typed(self.bundle, TypedEvents.parse(given)))]

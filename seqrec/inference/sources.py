@@ -32,7 +32,7 @@ def typed(bundle: Bundle, given: TypedEvents) -> Histories:
     if unknown := [item for item in ids if item not in index_of]:
         example = f"; {bundle.catalogue.example}" if unknown == ids else ""
         logger.warning(f"The model was not trained on these items: {listed(unknown, 10)}{example}")
-    return given.histories([index_of.get(item, UNKNOWN) for item in ids])
+    return given.histories([index_of.get(item, UNKNOWN) for item in ids], bundle.description.filters)
 
 
 def stored(bundle: Bundle, dataset: Dataset, users: list[str] | None) -> Iterator[Users]:

@@ -189,6 +189,7 @@ def _build(
         "baskets": counts.pop("baskets"),
         "columns": source.columns,
         "filters": rules_of(source.reading, {"ties": ties, **loaded.rules}),
+        "event_types": loaded.types,
         "text_ids": source.text_ids,
         "item_columns": described,
         "attribute_names": attributes,

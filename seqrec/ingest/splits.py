@@ -72,17 +72,18 @@ class Split:
         train, validation = self.ends(part)
         tests, starts = part.targets & ~part.before(validation), self.baskets.starts(part)
         tested, baskets = part.count(tests) > 0, np.cumsum(starts)
+        first = baskets == part.each_event(baskets[part.offsets[:-1]])
         marks = {
             "train_events": train,
             "validation_events": validation - train,
             "test_events": part.lengths - validation,
             "test_targets": tests,
-            "first_test_events": tests & (baskets == part.each_event(baskets[part.offsets[:-1]])),
+            "first_test_events": tests & first,
             "baskets": starts & bool(self.baskets),
             "evaluated_users": tested,
             "short_users": ~tested & (self.name in ("leave-one-out", "user-fraction")),
             "new_users": train == 0,
-            "training_targets": np.maximum(train - 1, 0),
+            "training_targets": part.targets & part.before(train) & ~first,
         }
         return {name: int(values.sum()) for name, values in marks.items()}
 

@@ -96,7 +96,10 @@ class Step:
     @cached_property
     def states(self) -> torch.Tensor:
         """(N, D): the state before each target of this worker's share."""
-        return self.model.encode(self.share.inputs)
+        if self.share.histories.baskets is None:
+            return self.model.encode(self.share.inputs)
+        prefixes, rows = self.share.inputs.distinct()
+        return self.model.encode(prefixes).index_select(0, self.tensor(rows))
 
     @cached_property
     def queries(self) -> torch.Tensor:

@@ -82,7 +82,10 @@ class Cloze(Objective):
         batch, rng = step.batch, step.random("cloze")
         ends = step.random("ends")
         dropped = ends.integers(batch.sizes) * (ends.random(len(batch)) < self.cloze.shorten)
-        whole = batch.histories.cut(batch.owners, batch.start, batch.stop - dropped - batch.start)
+        lengths = np.minimum(
+            batch.stop - dropped - batch.start, step.model.window + 1
+        )  # a basket may be long
+        whole = batch.histories.cut(batch.owners, batch.start, lengths)
         hidden, owners = rng.random(len(whole.items)) < self.cloze.mask, whole.owners
         hidden[whole.offsets[1:] - 1] |= rng.random(len(whole)) < self.cloze.last
         return Puzzle(whole, hidden, (owners >= step.windows.start) & (owners < step.windows.stop))

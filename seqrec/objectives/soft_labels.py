@@ -5,6 +5,7 @@ from pydantic import Field, PositiveInt
 
 from seqrec.data.facts import Facts
 from seqrec.data.histories import Histories, pair_keys, ranges
+from seqrec.data.windows import scrambled
 from seqrec.devices import upload
 from seqrec.models.base import Model
 from seqrec.objectives.base import Objective, PerPool, Step, Term
@@ -36,18 +37,19 @@ class SoftLabels(Objective):
         """The weight of each event as a label, or None if all count in full."""
         if (most := self.config.repeats) is None:
             return None
-        pairs = pair_keys(histories.owners, histories.items)
-        _, places, repeats = np.unique(pairs, return_inverse=True, return_counts=True)
-        return np.minimum(most / repeats, 1)[places] if (repeats > most).any() else None
+        _, places = np.unique(pair_keys(histories.owners, histories.items), return_inverse=True)
+        repeats = np.bincount(places, histories.is_target)
+        return most / np.maximum(repeats, most)[places] if (repeats > most).any() else None
 
     def forward(self, step: Step) -> dict[str, Term]:
-        items, present = step.share.following(self.config.horizon)
+        events, present = step.share.upcoming(self.config.horizon)
+        items = step.share.histories.items[events]
         weights = present * self.config.decay ** np.arange(self.config.horizon)
         weights /= weights.sum(1, keepdims=True)
         if (worths := self.worths(step)) is None:
             sums, next_item = np.ones(len(items)), step.next_item[0]
         else:
-            weights *= worths.take(step.share.events[:, None] + np.arange(self.config.horizon), mode="clip")
+            weights *= worths[events]
             sums = weights.sum(1)
             next_item, _ = step.catalogue_loss(
                 step.queries, step.next_items, upload(sums, step.device, np.float32)
@@ -61,9 +63,11 @@ def persistence(histories: Histories) -> float:
     """How well an item's usual successors foretell the event after next, over how well they do the next.
 
     It is near 0 for a strict order and near 1 where order says nothing. The transitions between two events
-    are no evidence for that pair.
+    are no evidence for that pair. One target stands for each basket.
     """
-    items, positions = histories.items, ranges(0, histories.lengths)
+    targets, offsets = histories.wanted
+    picked = targets[offsets[:-1] + scrambled(offsets[:-1]) % np.diff(offsets)]
+    items, positions = histories.items[picked], ranges(0, np.diff(np.searchsorted(picked, histories.offsets)))
     following = np.flatnonzero(positions >= 1)
     known, others = np.sort(pair_keys(items[following - 1], items[following])), np.bincount(items) - 1
 

@@ -1,4 +1,4 @@
-"""Which items each of many prefixes holds.
+"""Which items each of many prefixes holds as targets: where purchases are predicted, a view is none.
 
 Writing every prefix out would cost the square of a history's length. But an item is in all the prefixes that
 reach past its first event, so that one event says it all.
@@ -13,7 +13,7 @@ from seqrec.data.histories import UNKNOWN, offsets_of, pair_keys, ranges
 class SeenItems:
     def __init__(self, batch: Batch) -> None:
         self.batch, self.ends, histories = batch, batch.ends, batch.histories
-        known = np.flatnonzero(histories.items != UNKNOWN)
+        known = np.flatnonzero((histories.items != UNKNOWN) & histories.is_target)
         keys = pair_keys(histories.owners[known], histories.items[known])
         self.keys, firsts = np.unique(keys, return_index=True)
         self.firsts = known[firsts]

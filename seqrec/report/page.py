@@ -9,6 +9,7 @@ import jinja2
 from seqrec import storage
 from seqrec.artifacts.manifests import current
 from seqrec.artifacts.run_folder import CONFIG, SWEEP, is_finished
+from seqrec.console import sides_of
 from seqrec.evaluation.evaluator import served_scope
 from seqrec.inference.run import Run
 from seqrec.inference.sweep import BEST, Sweep
@@ -48,6 +49,7 @@ def _content(run: Run) -> dict[str, Any]:
         "sweep": sweep and effects.effects_of(sweep.trials),
         "choice": sweep and sweep.manifest,
         "metric_rows": sections.metric_rows(run, outcomes),
+        "apart": sides_of(run.metrics),
         "curves": list(sections.curves_of(run.metrics)),
         "slices": {name: sections.slice_rows(run, outcomes, name) for name in ("history", "popularity")},
         "coverage": sections.coverage_of(run),

@@ -50,7 +50,9 @@ def metric_rows(run: Run, outcomes: Outcomes) -> list[Row]:
     if main_metric(run) == "rmse":
         names = list(RATING_METRICS)
     else:  # with one wanted item a list, recall and precision only repeat the hit rate
-        names = [name for name in NAMES if outcomes.one_list or not name.startswith(("recall", "precision"))]
+        names = [
+            name for name in NAMES if outcomes.several_wanted or not name.startswith(("recall", "precision"))
+        ]
     return [_row(run, name, outcomes, name) for name in names]
 
 

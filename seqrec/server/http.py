@@ -116,7 +116,8 @@ class Front:
             raise HTTPException(400, f"the body is not JSON ({error})") from None
         if not isinstance(values, dict):
             raise HTTPException(400, 'the body must be a JSON object, such as {"history": ["a", "b"]}')
-        if isinstance(history := values.get("history"), list) and len(history) > self.options.max_history:
+        history = values.get("history") or values.get("events")
+        if isinstance(history, list) and len(history) > self.options.max_history:
             raise HTTPException(
                 400,
                 f"the history has over {self.options.max_history:,} events (--max-history); send the last",

@@ -19,7 +19,7 @@ from seqrec.ranking.filters import Allowed
 from seqrec.server.replies import FAILED, Reply, Status
 from seqrec.storage import Location
 
-OWN = {*ASKED, "user", "item"}
+OWN = {*ASKED.values(), "user", "item"}
 """The fields in which requests may differ and still be scored together."""
 RETRY_SECONDS = 60
 """A refused run is tried again after this long, as the fault may have been the storage's."""

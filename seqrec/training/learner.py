@@ -105,7 +105,7 @@ class Learner(nn.Module):
         replay = max(train.replay, WARM_REPLAY / max(int(self.facts.counts.sum()), WARM_REPLAY))
         return kind(
             model.window, context, train.batch_targets, train.batch_users, model.first_target, held_out_too,
-            self.learned_until, replay,
+            self.learned_until, replay, one_by_one=model.scale is not None,
         )  # fmt: skip
 
     def begin_epoch(self, epoch: int, dataset: Dataset, held_out_too: bool) -> None:

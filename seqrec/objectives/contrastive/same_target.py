@@ -7,7 +7,7 @@ import numpy as np
 import torch
 
 from seqrec.data.facts import Facts
-from seqrec.data.histories import UNKNOWN, Histories, ranges
+from seqrec.data.histories import UNKNOWN, Histories
 from seqrec.data.windows import Windows
 from seqrec.models.base import Model
 from seqrec.objectives.base import Objective, PerPool, Step
@@ -52,4 +52,5 @@ class SameTarget(Contrast):
 
 
 def _targets_by_item(pool: Histories) -> Groups:
-    return Groups(np.where(ranges(0, pool.lengths) > 0, pool.items, UNKNOWN))
+    predictable = pool.is_target & (pool.basket_starts > pool.starts[pool.owners])
+    return Groups(np.where(predictable, pool.items, UNKNOWN))
