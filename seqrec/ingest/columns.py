@@ -72,10 +72,6 @@ class Reading:
     def changed(self, **options: Any) -> Self:
         return replace(self, options=self.options.model_copy(update=options))
 
-    def has_column(self, role: str, names: Sequence[str]) -> bool:
-        given = getattr(self.options, role)
-        return bool(_usual(names, role, self)) if given is None else given != NO_COLUMN
-
     def needs(self, role: str) -> bool:
         return role in ID_ROLES or (
             role == "event" and any([self.options.keep_events, self.options.target_events])

@@ -61,6 +61,7 @@ _RESPELLINGS = {
 }
 # Seconds or a finer unit from 1995 to 2033, or a day such as 20240131.
 _RECENT = r"([89]\d{8}|1\d{9})(\d{3}){0,3}(\.\d+)?|(19|20)\d\d(0[1-9]|1[0-2])(0[1-9]|[12]\d|3[01])"
+_OF_TIME = r"(?i)dat[aeu]|time|when|day|fecha|(\b|_)(dt|at|on)$"
 _SAMPLE = 101
 
 Unit = Callable[[np.ndarray, np.ndarray | int], np.ndarray]
@@ -155,12 +156,16 @@ def find_time_format(
     )
 
 
-def are_dates(values: Iterable[str]) -> bool:
-    """Whether nearly all that are not empty are plainly dates: written out, or recent Unix times."""
+def are_dates(values: Iterable[str], name: str = "") -> bool:
+    """Whether nearly all that are not empty are plainly dates: written out, or recent Unix times.
+
+    A spreadsheet's day numbers could be anything, so they count only if the column's `name` speaks of time.
+    """
     if not (sample := list(filter(None, values))[:_SAMPLE]):
         return False
     if (form := _format_of(sample)).numeric:
-        return sum(bool(re.fullmatch(_RECENT, value)) for value in sample) >= 0.9 * len(sample)
+        recent = _RECENT + r"|(3[5-9]|4\d)\d{3}([.,]\d+)?" * bool(re.search(_OF_TIME, name))
+        return sum(bool(re.fullmatch(recent, value)) for value in sample) >= 0.9 * len(sample)
     texts = pa.array(sample)
     read = pc.coalesce(*(each.parse(texts)["moment"] for each in (form, form.swapped)))
     return read.null_count <= 0.1 * len(sample)

@@ -43,6 +43,13 @@ def test_times_are_recognised_by_their_values(tmp_path, form, times):
     assert (found, manifest.guessed) == ({"u1": "a b"}, {"time_column": 2})
 
 
+def test_a_spreadsheets_days_are_times_under_a_name_that_says_so():
+    log = pd.DataFrame(
+        {"user": "u", "item": ["b", "a"], "price": [45000, 46000], "Sale day": [45323, 45322.5]}
+    )
+    assert histories(log) == {"u": ["a", "b"]}
+
+
 def test_other_dates_and_numbers_are_not_taken_for_the_time(tmp_path):
     log = pd.DataFrame({"user": [n // 6 for n in range(30)], "item": list(range(6)) * 5})
     log = log.assign(

@@ -14,6 +14,7 @@ import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError, listed
 from seqrec.ingest.columns import ID_ROLES, NO_COLUMN, SPARSE, Reading, mostly_empty, plain_name, usual_role
+from seqrec.ingest.description import flag
 from seqrec.ingest.readers.files import File, files_of
 from seqrec.ingest.readers.rows import Rows, is_listed, unnested
 from seqrec.ingest.readers.table_reader import read_parquet, read_table
@@ -210,19 +211,20 @@ def _inherited(reading: Reading, rows: Rows, name: str) -> dict[str, Any]:
     """The training log's rules for rows, where the user gave no other and these rows have their column."""
     taken = {}
     for option in sorted(ROW_RULES.keys() & reading.inherited.keys() - reading.options.given().keys()):
-        role, rule, flag = ROW_RULES[option], reading.inherited[option], f"--{option.replace('_', '-')}"
-        if role in rows.chosen or reading.has_column(role, rows.names):
+        role, rule = ROW_RULES[option], reading.inherited[option]
+        if role in rows.chosen:
             taken[option] = rule
             continue
         for column in rows.unused if role == "event" and reading.options.event is None else []:
             if {*map(str.lower, rows.sample(rows.names.index(column)))} & {*map(str.lower, rule)}:
                 raise SeqrecError(
-                    f"the training log was read with {flag}, and the column {column!r} of {name} has those "
-                    f"types; name it with {reading.option(role)}, or give that option {NO_COLUMN!r} if all "
-                    "events count"
+                    f"the training log was read with {flag(option)}, and the column {column!r} of {name} has "
+                    f"those types; name it with {reading.option(role)}, or give that option {NO_COLUMN!r} "
+                    "if all events count"
                 )
         logger.warning(
-            f"The training log was read with {flag}, but {name} has no {role} column, so all its events count"
+            f"The training log was read with {flag(option)}, but {name} has no {role} column, "
+            "so all its events count"
         )
     return taken
 
@@ -231,7 +233,9 @@ def _time_by_values(rows: Rows, reading: Reading, name: str) -> dict[str, str]:
     """A time column is never left unread for its name, as the rows may stand in any order."""
     if "time" not in reading.roles or (reading.literal and "time" not in reading.familiar):
         return {}
-    if "time" in rows.chosen and ("date" in rows.chosen or are_dates(rows.sample(rows.chosen["time"]))):
+    if "time" in rows.chosen and (
+        "date" in rows.chosen or are_dates(rows.sample(rows.chosen["time"]), "time")
+    ):
         return {}
     found = [
         column
@@ -239,7 +243,7 @@ def _time_by_values(rows: Rows, reading: Reading, name: str) -> dict[str, str]:
         if not re.fullmatch(_OTHER_DATES, plain_name(column))
         and not mostly_empty(values := rows.sample(rows.names.index(column)))
         and not (re.fullmatch(_OTHER_NUMBERS, plain_name(column)) and max(values).isdecimal())
-        and are_dates(values)
+        and are_dates(values, column)
         and not any(_describes(values, rows.sample(rows.chosen[role])) for role in ("user", "item"))
     ]
     option = reading.option("time")
