@@ -11,8 +11,9 @@ import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError
 from seqrec.ingest.columns import ID_ROLES, NULL_LIKE, SPACES
+from seqrec.ingest.ids import Floats, NotAllFloats, whole
 from seqrec.ingest.readers.rows import MAX_ID_LENGTH
-from seqrec.ingest.readers.source import FLOAT_ID, Source
+from seqrec.ingest.readers.source import Source
 from seqrec.ingest.times import SPREADSHEET_ROUNDED, Magnitudes, TimeFormat, parse_numbers
 from seqrec.ingest.workspace import select
 
@@ -21,12 +22,16 @@ PARTS = (("train", "training"), ("validation", "valid", "val", "dev"), ("test", 
 """The values of `--split-column`."""
 
 _ROUNDED_ID = r"^\d([.,]\d+)?(E\+(0[5-9]|[1-9]\d)|e\+(1[6-9]|[2-9]\d))$"
-_RETURN = r"^[-\x{2212}(].*[1-9]|[1-9].*-$"  # Accounts also write (2) and 2-.
 _ROUNDED = "was rounded by a spreadsheet; export the column as text, with all its digits"
 # A comma before one or two digits is a decimal comma; it cannot separate thousands.
-_NUMBER = r"""SELECT CASE WHEN isfinite(try_cast(text AS FLOAT)) THEN try_cast(text AS FLOAT)
+_NUMBER = r"""CASE WHEN isfinite(try_cast(text AS FLOAT)) THEN try_cast(text AS FLOAT)
     WHEN regexp_full_match(text, '-?\d+,\d\d?') THEN try_cast(replace(text, ',', '.') AS FLOAT)
-    WHEN text = '' OR list_contains($1, lower(text)) THEN 'NaN'::FLOAT END FROM input"""
+    WHEN text = '' OR list_contains($1, lower(text)) THEN 'NaN'::FLOAT END"""
+# Only one user's orders are told apart, so a hash stands for the id.
+_ORDER = "SELECT CASE WHEN list_contains($1, lower(id)) THEN -1 ELSE hash(id) >> 1 END::BIGINT FROM input"
+# Accounts also write a return as (2) or 2-. Any other quantity that cannot be read is only unknown.
+_QUANTITY = rf"""coalesce({_NUMBER},
+    CASE WHEN regexp_matches(text, '^[-\x{{2212}}(].*[1-9]|[1-9].*-$') THEN -1 ELSE 'NaN'::FLOAT END)"""
 
 
 @dataclass
@@ -69,7 +74,8 @@ class Tally:
 class Check:
     """One chunk of a source, checked when this is made. A row meets the first fate that applies to it."""
 
-    def __init__(self, rows: pa.Table, source: Source, time: TimeFormat | None) -> None:
+    def __init__(self, rows: pa.Table, source: Source, time: TimeFormat | None, floats: Floats) -> None:
+        self.floats = floats
         self.rows, self.source, self.tally = rows, source, Tally(len(rows))
         self.texts = {role: _trimmed(rows[role]) for role in source.columns}
         for role in ID_ROLES:
@@ -136,13 +142,18 @@ class Check:
         self.tally.dropped[option] += len(self._leave(condition))
 
     def _mend_floats(self, role: str) -> None:
-        whole = role in self.source.float_ids
-        if whole or (_bytes(self.texts[role]) == ord(".")).any():
-            distinct = self.texts[role].dictionary_encode()
-            floats = pc.match_substring_regex(distinct.dictionary, FLOAT_ID)
-            self.tally.floats[role] = floats.take(distinct.indices).true_count
-            if whole:
-                self.texts[role] = _whole(distinct.dictionary).take(distinct.indices)
+        ids, wish = self.texts[role], self.floats[role]
+        if wish == "keep" and not (_bytes(ids) == ord(".")).any():
+            return
+        mended, marks = whole(ids)
+        self.tally.floats[role] = marks.true_count
+        others = pc.and_not(self.rows["fault"].is_null(), marks)
+        if wish == "so far" and {*mended.filter(others).unique().to_pylist()} - {
+            "",
+            self.source.columns[role],
+        }:
+            raise NotAllFloats(role)
+        self.texts[role] = ids if wish == "keep" else mended
 
     def _filter(self) -> None:
         """Before values are checked: an event that is not wanted, such as a search, may have no item."""
@@ -157,7 +168,7 @@ class Check:
                 self._drop("keep_events", pc.invert(pc.is_in(types, pc.utf8_lower(options.keep_events))))
         for role in ID_ROLES:
             if ids := self.source.reading.dropped_ids(role):
-                spelled = _whole(pa.array(ids)) if role in self.source.float_ids else pa.array(ids)
+                spelled = pa.array(ids) if self.floats[role] == "keep" else whole(pa.array(ids))[0]
                 named = pc.is_in(self.texts[role], spelled)
                 found = pa.array(ids).filter(pc.is_in(spelled, self.texts[role].filter(named)))
                 self.tally.named |= {(role, id_) for id_ in found.to_pylist()}
@@ -170,10 +181,8 @@ class Check:
         self._drop("no_item", pc.and_(no_item, pc.or_(self.rows["listed"].combine_chunks(), shop)))
         self._drop("guests", pc.equal(self.texts["user"], ""))
         if "quantity" in self.texts:
-            distinct = self.texts["quantity"].dictionary_encode()
-            self._drop(
-                "returns", pc.match_substring_regex(distinct.dictionary, _RETURN).take(distinct.indices)
-            )
+            self.values["quantity"] = _numbers(self.texts["quantity"], _QUANTITY)
+            self._drop("returns", pc.less(self.values["quantity"], 0))
 
     def _check_ids(self, role: str) -> None:
         ids, name = self.texts[role], f"{role} id"
@@ -220,11 +229,10 @@ class Check:
             self._bad_value("rating", self.values["rating"].is_null(), "is not a number")
             if (least := self.source.reading.options.min_rating) is not None:
                 self._drop("min_rating", ~(np.asarray(self.values["rating"]) >= np.float32(least)))
-        if "quantity" in self.texts:
-            self.values["quantity"] = _numbers(self.texts["quantity"]).fill_null(np.nan)
         if "basket" in self.texts:
-            absent = pc.is_in(pc.ascii_lower(self.texts["basket"]), pa.array(["", "(not set)", *NULL_LIKE]))
-            self.values["basket"] = pc.if_else(absent, None, self.texts["basket"])
+            self.values["basket"] = select(
+                {"id": self.texts["basket"]}, _ORDER, ["", "(not set)", *NULL_LIKE]
+            )[0]
         if "split_column" in self.texts:
             names, parts = zip(*((name, n) for n, some in enumerate(PARTS) for name in some), strict=True)
             found = pc.index_in(pc.ascii_lower(self.texts["split_column"]), pa.array(names))
@@ -244,15 +252,15 @@ class Check:
             )
 
 
-def _numbers(texts: pa.Array) -> pa.Array:
+def _numbers(texts: pa.Array, number: str = _NUMBER) -> pa.Array:
     """NaN where there is none, and null where it cannot be read."""
     distinct = texts.dictionary_encode()
-    parsed = select({"text": distinct.dictionary}, _NUMBER, NULL_LIKE).column(0).combine_chunks()
+    parsed = (
+        select({"text": distinct.dictionary}, f"SELECT {number} FROM input", NULL_LIKE)
+        .column(0)
+        .combine_chunks()
+    )
     return parsed.take(distinct.indices)
-
-
-def _whole(ids: pa.Array) -> pa.Array:
-    return pc.replace_substring_regex(ids, f"{FLOAT_ID}|^(?:nan|NaN)$", r"\1")
 
 
 def _trimmed(column: pa.ChunkedArray) -> pa.Array:

@@ -1,6 +1,7 @@
-"""Ids that are not what they seem: placeholders such as NA, and ids to drop that are spelled otherwise."""
+"""Ids that are not what they seem: 17850.0, placeholders such as NA, and ids to drop in another spelling."""
 
 import logging
+from collections.abc import Callable, Mapping
 
 import numpy as np
 import pyarrow as pa
@@ -16,8 +17,43 @@ _NIL_UUID = "00000000-0000-0000-0000-000000000000"
 _ITEMS = [*NULL_LIKE, "(not set)", _NIL_UUID]
 _USERS = [*_ITEMS, "anonymous", "guest", "-1", "-1.0"]
 _ZEROS = ["0", "0.0"]
+MAX_DIGITS = 15
+"""Of an id such as 17850.0, which pandas writes in a column that has blanks. More may be rounded."""
+Floats = Mapping[str, str]
+"""For "user" and "item": a value of `--float-ids`, or "so far" while the whole column may be written so."""
 
 logger = logging.getLogger("seqrec")
+
+
+class NotAllFloats(Exception):
+    """With the role whose column only began so."""
+
+
+def with_floats[Result](source: Source, read: Callable[[Floats], Result]) -> Result:
+    """Read the log. That starts again if a column begins with such ids, and goes on with others."""
+    wish, earlier = source.reading.options.float_ids, source.reading.inherited.get("float_ids", {})
+    floats = {role: wish or earlier.get(role) or _at_first(source, role) for role in ID_ROLES}
+    while True:
+        try:
+            return read(floats)
+        except NotAllFloats as error:
+            floats = floats | {error.args[0]: "keep"}
+
+
+def whole(ids: pa.Array) -> tuple[pa.Array, pa.Array]:
+    """The ids without their `.0`, and with NaN empty; and marks on those that had one."""
+    stems = pc.utf8_replace_slice(ids, -2, 2**31, "")
+    short = pc.less_equal(pc.binary_length(stems), MAX_DIGITS)
+    marks = pc.and_(pc.and_(pc.ends_with(ids, ".0"), short), pc.ascii_is_decimal(pc.ascii_ltrim(stems, "-")))
+    return pc.if_else(marks, stems, pc.if_else(pc.is_in(ids, pa.array(["nan", "NaN"])), "", ids)), marks
+
+
+def _at_first(source: Source, role: str) -> str:
+    for ids in () if source.reading.literal else source.column(role):
+        mended, marks = whole(ids)
+        if len(marks := marks.filter(pc.not_equal(mended, ""))):
+            return "so far" if marks[0].as_py() else "keep"
+    return "keep"
 
 
 def loosely(ids: pa.Array) -> pa.Array:

@@ -18,7 +18,7 @@ from seqrec.ingest.baskets import choose_baskets
 from seqrec.ingest.columns import Reading
 from seqrec.ingest.description import REASONS, describe_dropped, describe_guesses, flag
 from seqrec.ingest.events import BAD_ROWS, Check, Tally
-from seqrec.ingest.ids import check_dropped_ids, check_placeholders
+from seqrec.ingest.ids import Floats, check_dropped_ids, check_placeholders, with_floats
 from seqrec.ingest.partitions import LocalTables, Partitions, Tables
 from seqrec.ingest.readers.source import Log, Source, open_source
 from seqrec.ingest.sequences import Ordering, Sequences
@@ -76,17 +76,26 @@ def read_sequences(
 
 def read_pairs(log: Log, reading: Reading) -> pa.Table:
     """`user_id` and `item_id`, in the order of the log's rows."""
-    source, tables, tally = open_source(log, replace(reading, ids_only=True)), [], Tally()
-    for rows in source.chunks():
-        check = Check(rows, source, None)
-        check.raise_first_fault(Handling.advice)
-        tables.append(check.events())
-        tally.add(check.tally)
-    _report(tally, source)
-    return pa.concat_tables(tables)
+    source = open_source(log, replace(reading, ids_only=True))
+
+    def read(floats: Floats) -> pa.Table:
+        tables, tally = [], Tally()
+        for rows in source.chunks():
+            check = Check(rows, source, None, floats)
+            check.raise_first_fault(Handling.advice)
+            tables.append(check.events())
+            tally.add(check.tally)
+        _report(tally, source)
+        return pa.concat_tables(tables)
+
+    return with_floats(source, read)
 
 
 def load(source: Source, work: Workspace, handling: Handling) -> Loaded:
+    return with_floats(source, lambda floats: _load(source, work, handling, floats))
+
+
+def _load(source: Source, work: Workspace, handling: Handling, floats: Floats) -> Loaded:
     time, pieces, tally = _time_format(source), list[Piece](), Tally()
     # Without times, only the rows' places tell where a user's own training part ends.
     placed_rows = "split_column" in source.columns and not time
@@ -98,7 +107,7 @@ def load(source: Source, work: Workspace, handling: Handling) -> Loaded:
             first += len(rows)
 
     def spool(chunk: tuple[int, pa.Table]) -> tuple[list[Piece], Tally, pa.Table]:
-        first, check = chunk[0], Check(chunk[1], source, time)
+        first, check = chunk[0], Check(chunk[1], source, time, floats)
         if not handling.set_aside:
             check.raise_first_fault(handling.advice)
         events = check.events()
@@ -113,7 +122,6 @@ def load(source: Source, work: Workspace, handling: Handling) -> Loaded:
             tally.add(counted)
             yield bad
 
-    floats = source.float_ids  # Before the threads ask for it.
     (handling.set_aside or list)(bad_rows())
     events = _report(tally, source)
     how = _ordering(source, time, tally)
@@ -125,11 +133,12 @@ def load(source: Source, work: Workspace, handling: Handling) -> Loaded:
     partitions = Partitions(placed.transform(lambda table: Sequences.order(table, how).table()))
     check_dropped_ids(partitions, item_ids, source, tally.named)
     check_placeholders(partitions, item_ids, source)
+    mended = [role for role, wish in floats.items() if wish != "keep"]
     guessed = Counter({f"{role}_column": events for role in source.guessed})
-    guessed.update({f"float_{role}_ids": tally.floats[role] for role in floats})
+    guessed.update({f"float_{role}_ids": tally.floats[role] for role in mended})
     guessed["newest_first"] = events * how.newest_first
     rules = {
-        "float_ids": dict.fromkeys(tally.floats, "keep") | dict.fromkeys(floats, "whole"),
+        "float_ids": dict.fromkeys(tally.floats, "keep") | dict.fromkeys(mended, "whole"),
         "dates": time and time.dates,
         "newest_first": how.newest_first,
     }

@@ -49,11 +49,9 @@ class Sequences:
 
         lists, firsts = {}, rows
         if "basket" in events.column_names:
-            orders = (
-                events["basket"].combine_chunks().dictionary_encode().indices.fill_null(NO_ORDER).to_numpy()
-            )
+            orders = events["basket"].to_numpy()
             rows, firsts = _gathered(rows, keys["owner"][rows], orders[rows])
-            lists["orders"] = orders[rows]
+            lists["orders"] = np.where(orders[rows] == NO_ORDER, NO_ORDER, firsts).astype(np.int32)
         keys = {name: values[firsts] for name, values in keys.items() if name != "part"}
         if "moment" in keys:
             lists["timestamps"] = how.unit(keys["moment"], keys.get("fraction", 0))
@@ -141,7 +139,8 @@ def _sorted_rows(columns: dict[str, Any], order: str) -> np.ndarray:
 def _gathered(rows: np.ndarray, owners: np.ndarray, orders: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The rows with each order's moved up to its first; and for each, that first row, whose time it takes."""
     runs = np.flatnonzero(changes(owners) | changes(orders) | (orders == NO_ORDER))
-    keys = np.where(orders[runs] == NO_ORDER, -1 - runs, pair_keys(owners[runs], orders[runs]))
+    numbers = np.unique(orders[runs], return_inverse=True)[1]
+    keys = np.where(orders[runs] == NO_ORDER, -1 - runs, pair_keys(owners[runs], numbers))
     _, earliest, of_runs = np.unique(keys, return_index=True, return_inverse=True)
     firsts = np.repeat(runs[earliest][of_runs], np.diff(runs, append=len(rows)))
     moved = np.argsort(firsts, kind="stable")

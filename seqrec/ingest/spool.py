@@ -36,7 +36,8 @@ class Piece:
     @classmethod
     def write(cls, events: pa.Table, folder: Path) -> Self:
         query = f"SELECT ('0x' || md5(id)[:{_BUCKET_DIGITS}])::USMALLINT FROM input"
-        buckets = select({"id": events["user_id"]}, query).column(0).to_numpy()
+        runs = pc.run_end_encode(events["user_id"].combine_chunks())  # An order's lines stand together.
+        buckets = np.repeat(select({"id": runs.values}, query)[0], np.diff(runs.run_ends, prepend=0))
         table = events.take(np.argsort(buckets, kind="stable"))
         starts = np.append(0, np.cumsum(np.bincount(buckets, minlength=_BUCKETS)))
         return cls(save_table(table, folder / uuid.uuid4().hex), starts)

@@ -4,7 +4,7 @@ import logging
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import pairwise
 from typing import Any
 
@@ -13,7 +13,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError, listed
-from seqrec.ingest.columns import ID_ROLES, NO_COLUMN, SPARSE, Reading, mostly_empty, plain_name, usual_role
+from seqrec.ingest.columns import NO_COLUMN, SPARSE, Reading, mostly_empty, plain_name, usual_role
 from seqrec.ingest.description import flag
 from seqrec.ingest.readers.files import File, files_of
 from seqrec.ingest.readers.rows import Rows, is_listed, unnested
@@ -28,8 +28,6 @@ Opener = Callable[[], Rows | None]
 """It gives None for an empty file."""
 
 CHUNK_BYTES = 64 << 20
-FLOAT_ID = r"^(-?\d{1,15})\.0$"
-"""What pandas makes of the integers in a column that has blanks. It may have rounded longer ones."""
 _OTHER_DATES = r".*(birth|signup|regist|joined|since|release|launch|expir).*|dob"
 _OTHER_NUMBERS = r".*(id|no|nr|num|number|code|key|sku|ean|upc|gtin|isbn|phone|mobile|tel)"
 """Names under which a number only looks like a Unix time."""
@@ -51,26 +49,6 @@ class Source:
     text_ids: list[str]
     guessed: list[str]
     """The roles whose column was told by its values."""
-
-    @cached_property
-    def float_ids(self) -> list[str]:
-        """Of "user" and "item", those in which 17850.0 is 17850."""
-        earlier = self.reading.inherited.get("float_ids", {})
-        wishes = {role: self.reading.options.float_ids or earlier.get(role) for role in ID_ROLES}
-        open_ = [role for role, wish in wishes.items() if not (wish or self.reading.literal)]
-        return [
-            role for role in ID_ROLES if wishes[role] == "whole" or (role in open_ and self._floats(role))
-        ]
-
-    def _floats(self, role: str) -> bool:
-        """Whether the whole column is written so. Reading stops at the first id that is not."""
-        found = False
-        for ids in map(pc.unique, self.column(role)):
-            floats = pc.match_substring_regex(ids, FLOAT_ID)
-            if pc.or_(floats, pc.is_in(ids, pa.array(["", "nan", "NaN", self.columns[role]]))).false_count:
-                return False
-            found |= floats.true_count > 0
-        return found
 
     def file_name(self, file: int) -> str:
         return str(self.files[file]) if self.files else self.name
