@@ -11,7 +11,7 @@ from seqrec.errors import SeqrecError, listed
 from seqrec.ingest.options import LogOptions
 
 ID_ROLES = ("user", "item")
-CARRIED = {name: column for name, column in EVENT_COLUMNS.items() if column not in (ITEM, TIME)}
+CARRIED = {name: c for name, c in EVENT_COLUMNS.items() if c.usual_names and c not in (ITEM, TIME)}
 """The event columns that are stored as they are read. Items are numbered, and times decide the order."""
 NULL_LIKE = ["na", "n/a", "#n/a", "<na>", "nan", "null", "\\n", "none", "nil", "undefined", "unknown", "-"]
 NULL_LIKE += ["(null)", "<null>", "(none)"]
@@ -35,7 +35,7 @@ _USUAL_NAMES = {
     "split_column": "(?!)",
     "earlier": r"itemidlist|previtems",  # What a session held before the row's item.
 }
-SPARSE = {role: _USUAL_NAMES[role] for role in ("rating", "quantity", "basket")}
+SPARSE = {role: _USUAL_NAMES[role] for role in (*(c.role for c in CARRIED.values()), "quantity", "basket")}
 """The roles that an event may lack, so that their column can be missing from a stretch of the log."""
 _UNASKED = ("event", "basket", "quantity", "earlier")
 """A log can do without these, so that several columns that fit stop nothing: the first is taken."""

@@ -10,7 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from seqrec.errors import SeqrecError
-from seqrec.ingest.columns import ID_ROLES, NULL_LIKE, SPACES
+from seqrec.ingest.columns import CARRIED, ID_ROLES, NULL_LIKE, SPACES
 from seqrec.ingest.ids import Floats, NotAllFloats, whole
 from seqrec.ingest.readers.rows import MAX_ID_LENGTH
 from seqrec.ingest.readers.source import Source
@@ -224,11 +224,12 @@ class Check:
             self._bad_value("tiebreak", self.values["tie_moment"].is_null(), "is not a number")
 
     def _parse_others(self) -> None:
-        if "rating" in self.texts:
-            self.values["rating"] = _numbers(self.texts["rating"])
-            self._bad_value("rating", self.values["rating"].is_null(), "is not a number")
-            if (least := self.source.reading.options.min_rating) is not None:
-                self._drop("min_rating", ~(np.asarray(self.values["rating"]) >= np.float32(least)))
+        carried = [column.role for column in CARRIED.values() if column.role in self.texts]
+        for role in carried:
+            self.values[role] = _numbers(self.texts[role])
+            self._bad_value(role, self.values[role].is_null(), "is not a number")
+        if (least := self.source.reading.options.min_rating) is not None:
+            self._drop("min_rating", ~(np.asarray(self.values["rating"]) >= np.float32(least)))
         if "basket" in self.texts:
             self.values["basket"] = select(
                 {"id": self.texts["basket"]}, _ORDER, ["", "(not set)", *NULL_LIKE]
@@ -238,7 +239,7 @@ class Check:
             found = pc.index_in(pc.ascii_lower(self.texts["split_column"]), pa.array(names))
             self.values["part"] = pa.array(parts, pa.int8()).take(found)
             self._bad_value("split_column", found.is_null(), "is not train, validation or test", "part")
-        for role in self.values.keys() & {"rating", "quantity"}:
+        for role in self.values.keys() & {*carried, "quantity"}:
             self.tally.missing[role] = int(
                 (np.asarray(self.values[role].is_null(nan_is_null=True)) & self.kept).sum()
             )

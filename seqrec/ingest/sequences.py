@@ -8,12 +8,14 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from seqrec.data.histories import UNKNOWN, offsets_of, pair_keys
+from seqrec.data.histories import EVENT_COLUMNS, UNKNOWN, offsets_of, pair_keys
+from seqrec.ingest.columns import CARRIED
 from seqrec.ingest.times import Unit
 from seqrec.ingest.workspace import select
 
 NO_ORDER = -1
-_AS_READ = {"items": "item", "ratings": "rating", "quantities": "quantity", "parts": "part", "rows": "row"}
+_AS_READ = {name: column.role for name, column in CARRIED.items()}
+_AS_READ |= {"quantities": "quantity", "parts": "part", "rows": "row"}
 
 
 @dataclass(frozen=True)
@@ -47,34 +49,26 @@ class Sequences:
                 keys[name] = events[name].fill_null(0).to_numpy()
         rows = _sorted_rows(keys, ", ".join([*keys, "row DESC" if how.newest_first else "row"]))
 
-        lists, firsts = {}, rows
+        lists, firsts = dict[str, np.ndarray](), rows
         if "basket" in events.column_names:
             orders = events["basket"].to_numpy()
             rows, firsts = _gathered(rows, keys["owner"][rows], orders[rows])
             lists["orders"] = np.where(orders[rows] == NO_ORDER, NO_ORDER, firsts).astype(np.int32)
+        lists = {"items": events["item"].to_numpy()[rows], **lists}
         keys = {name: values[firsts] for name, values in keys.items() if name != "part"}
         if "moment" in keys:
             lists["timestamps"] = how.unit(keys["moment"], keys.get("fraction", 0))
             lists["moments"] = np.cumsum(
                 np.any([changes(key) for key in keys.values()], axis=0), dtype=np.int32
             )
-        read = {
-            name: events[role].to_numpy()[rows]
-            for name, role in _AS_READ.items()
-            if role in events.column_names
-        }
+        read = {name: events[role] for name, role in _AS_READ.items() if role in events.column_names}
         if how.types:
-            read["types"] = (
-                pc.index_in(events["event"], pa.array(how.types))
-                .fill_null(UNKNOWN)
-                .to_numpy()[rows]
-                .astype(np.int16)
-            )
+            read["types"] = pc.index_in(events["event"], pa.array(how.types)).fill_null(UNKNOWN)
         if how.targets:
-            read["targets"] = (
-                pc.is_in(events["event"], pa.array(how.targets)).to_numpy()[rows].astype(np.int8)
-            )
-        lists = {"items": read.pop("items"), **lists, **read}
+            read["targets"] = pc.is_in(events["event"], pa.array(how.targets))
+        lists |= {name: values.to_numpy()[rows] for name, values in read.items()}
+        for name in lists.keys() & EVENT_COLUMNS:
+            lists[name] = lists[name].astype(EVENT_COLUMNS[name].dtype, copy=False)
         return cls(users.dictionary.take(by_digest), offsets_of(np.bincount(keys["owner"])), lists)
 
     @classmethod

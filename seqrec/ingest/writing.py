@@ -12,7 +12,7 @@ import pyarrow.parquet as pq
 
 from seqrec.data.content_hash import ContentHash
 from seqrec.data.dataset import UNTOUCHED
-from seqrec.ingest.columns import CARRIED
+from seqrec.data.histories import EVENT_COLUMNS, ITEM, TIME
 from seqrec.ingest.log import in_shards
 from seqrec.ingest.partitions import Partitions
 from seqrec.ingest.sequences import Sequences
@@ -20,7 +20,7 @@ from seqrec.ingest.splits import Split
 from seqrec.ingest.workspace import Workspace
 
 SHARD_EVENTS = 250_000
-_FEW_VALUES = [f"{name}.list.element" for name in CARRIED]
+_FEW_VALUES = [f"{name}.list.element" for name, column in EVENT_COLUMNS.items() if column not in (ITEM, TIME)]
 
 Moments = tuple[int, float, float, float, float]
 """Of some ratings: their number, mean, variance, lowest and highest."""
