@@ -84,7 +84,11 @@ def _top_of_one(
         tile += barriers[:, None]
     for excluded in exclusions:
         if excluded is not None:
-            items = excluded.histories.items[excluded.ends[0] - excluded.lengths[0] : excluded.ends[0]]
+            histories, events = (
+                excluded.histories,
+                slice(excluded.ends[0] - excluded.lengths[0], excluded.ends[0]),
+            )
+            items = histories.items[events][histories.is_target[events]]
             tile.index_fill_(0, upload(items[items != UNKNOWN], tile.device, np.int64), -torch.inf)
         scores, found = tile.view(1, -1).topk(k)
         tops.append((scores, found))

@@ -180,7 +180,8 @@ def test_strangers_get_recent_popular_items_that_held_out_events_do_not_touch(tm
     mixed = run.recommend(users=["x", "u0", "u0"], k=1, seen="keep").select(["user_id", "fallback"])
     assert mixed.to_pydict() == {"user_id": ["u0", "x"], "fallback": [False, True]}
     # The newcomer's event is the one hit of the test part.
-    assert run.metrics["test"]["all"]["mrr@5"] == pytest.approx(1 / run.metrics["users"])
+    assert run.metrics["test"]["all"]["mrr@5"] == 0
+    assert run.metrics["test_apart"]["first_events"]["all"]["mrr@5"] == 1
     assert seqrec.evaluate(run)["test"] == run.metrics["test"]
 
 
