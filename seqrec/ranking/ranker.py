@@ -10,7 +10,7 @@ import torch
 from seqrec.data.batch import Batch
 from seqrec.data.histories import UNKNOWN
 from seqrec.errors import Diverged
-from seqrec.models.base import Counting, Model
+from seqrec.models.base import Model
 from seqrec.ranking import counted
 from seqrec.ranking.search import Search
 from seqrec.ranking.states import states_of
@@ -66,6 +66,6 @@ class Ranker:
         ]
 
     def _top(self, states: torch.Tensor, k: int, exclusions: list[Batch | None]) -> list[Top]:
-        if isinstance(self.model, Counting) and len(self.counts) > counted.FEW_ITEMS:
-            return [counted.counted_top(self.model, states, k, excluded) for excluded in exclusions]
+        if counted.suits(self.model):
+            return counted.counted_top(self.model, states, k, exclusions)
         return top_k(self.model, states, k, exclusions)

@@ -11,6 +11,7 @@ from torch.nn import functional as F
 from seqrec.data.batch import Batch
 from seqrec.data.histories import UNKNOWN
 from seqrec.models.base import Model, Table
+from seqrec.ranking import counted
 from seqrec.ranking.index import Index
 from seqrec.ranking.seen import SeenItems
 from seqrec.ranking.top_k import Top, top_k
@@ -64,6 +65,8 @@ class Search:
         return Shelf(self.scorer.vectors(items), self.scorer.model), items, places
 
     def _exact(self, states: torch.Tensor, k: int, exclusions: Sequence[Batch | None]) -> list[Top]:
+        if counted.suits(self.scorer) and len(states) > 1:  # for one, sorting the catalogue would not pay
+            return counted.counted_top(self.scorer, states, k, exclusions, self.allowed)
         if self._narrowed is None:
             return top_k(self.scorer, states, k, exclusions, self.allowed)
         shelf, items, places = self._narrowed

@@ -1,25 +1,22 @@
 """What needs no training, scored on the test part: the bar that a model has to clear."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
-import torch
 
 from seqrec.data.dataset import Dataset
 from seqrec.evaluation.evaluator import outcomes_on, ranking_measure
-from seqrec.evaluation.held_out import HeldOut, held_out
 from seqrec.evaluation.outcomes import Outcomes
-from seqrec.models.base import Model
-from seqrec.models.counting.popular import Popular
-from seqrec.ranking.ranker import POPULARITY, Ranker
 from seqrec.recipes import load_config
-from seqrec.runtime import Runtime
+from seqrec.recipes.overview import summary_of
+from seqrec.report import budget
+from seqrec.training.choosing import choose, open_settings, sample_of
 from seqrec.training.models import facts_of, training_of
 
-EVENTS = 50_000
-"""A larger test part is sampled down to about this many events, and to no fewer users than `USERS`."""
-USERS = 2_000
+ALWAYS = ("popular", "recentpopular", "repeat", "ownitems")
+IF_AFFORDED = ("transitions", "itemknn", "sessionknn", "ease")
+LISTS, USERS = 50_000, 2_000
+"""A larger test part is sampled down to about so many lists or ratings, but to no fewer users."""
 DAMPING = 5
 """A mean of ratings counts this many more, that equal the mean of all."""
 
@@ -28,27 +25,43 @@ DAMPING = 5
 class Yardstick:
     name: str
     outcomes: Outcomes
+    summary: str = ""
+    settings: dict[str, float] = field(default_factory=dict)
+    """Those that validation chose."""
+    validation: dict[str, float] = field(default_factory=dict)
+    """Its score there, in each scope."""
+
+    @property
+    def scope(self) -> str:
+        """The better one on validation."""
+        return "all" if self.validation["all"] > self.validation["unseen"] else "unseen"
 
 
-def _sample_of(dataset: Dataset) -> Iterator[HeldOut]:
-    split = dataset.manifest.split
-    limit = max(USERS, EVENTS * split.evaluated_users // split.test_events)
-    return held_out(dataset, "test", Runtime(torch.device("cpu")), limit=limit)
+def for_ranking(dataset: Dataset, seconds: float) -> tuple[list[Yardstick], list[str]]:
+    """The cheap recipes, and the cheapest others for which that much work suffices; and the rest's names."""
+    configs = {name: load_config(name, {}) for name in ALWAYS + IF_AFFORDED}
+    if "time" not in dataset.manifest.columns:
+        configs = {name: config for name, config in configs.items() if "times" not in config.needs}
+    facts = facts_of(configs[ALWAYS[0]], dataset)
+    sizes = budget.sizes_of(dataset, facts)
+    validation, test = sample_of(dataset, "validation"), sample_of(dataset, "test", LISTS, USERS)
+    costs = {name: budget.seconds_of(config, sizes, validation, test) for name, config in configs.items()}
 
+    def scored(name: str) -> Yardstick:
+        choice = choose(configs[name], dataset, facts, validation)
+        outcomes = outcomes_on(choice.ranker, test, ranking_measure(dataset))
+        tried = open_settings(configs[name], validation)
+        settings = {key: value for key, value in choice.values.items() if tried[key]}
+        return Yardstick(name, outcomes, summary_of(name), settings, choice.scores)
 
-def for_ranking(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
-    """The recipes `recentpopular`, or `popular` for a log without times, and `repeat`."""
-    config = load_config("repeat", {})
-    facts, users = facts_of(config, dataset), list(_sample_of(dataset))
-
-    def outcomes(model: Model, *scopes: str) -> Outcomes:
-        ranker = Ranker(model, facts.counts, facts.features)
-        return outcomes_on(ranker, users, ranking_measure(dataset, scopes))
-
-    popular = outcomes(Popular(torch.tensor(facts.features[POPULARITY])), "all", "unseen")
-    repeat = outcomes(config.model.build(facts), "all")
-    name = "recent popularity" if "time" in dataset.manifest.columns else "popularity"
-    return Yardstick(name, popular), Yardstick("repeating the last items", repeat)
+    found, left_out = [], []
+    for name in sorted(configs, key=lambda name: 0 if name in ALWAYS else costs[name]):
+        seconds -= costs[name]
+        if name in ALWAYS or seconds >= 0:
+            found.append(scored(name))
+        else:
+            left_out.append(name)
+    return found, left_out
 
 
 def for_ratings(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
@@ -64,7 +77,7 @@ def for_ratings(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
     means = scale.mean + totals / (counts + DAMPING)  # the spare last one serves unknown items
 
     found: tuple[list[Outcomes], list[Outcomes]] = [], []
-    for users in _sample_of(dataset):
+    for users in sample_of(dataset, "test", LISTS, USERS):
         histories, events, earlier = users.histories, users.rolling(), users.histories.head(users.begin)
         assert histories.ratings is not None and earlier.ratings is not None
         gaps = earlier.ratings - means[earlier.items]

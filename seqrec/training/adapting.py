@@ -15,6 +15,7 @@ from seqrec.errors import SeqrecError
 from seqrec.objectives.soft_labels import persistence
 from seqrec.settings import flat
 from seqrec.storage import Location
+from seqrec.training import choosing
 
 STEPS_PER_EPOCH = 48
 PATIENT_STEPS, MOST_PATIENCE = 220, 20
@@ -29,7 +30,8 @@ logger = logging.getLogger("seqrec")
 
 
 def adapted(config: Config, dataset: Dataset) -> Config:
-    """The config with nothing left open. It follows from the dataset's training part and columns alone."""
+    """The config with nothing left open. The dataset's test part has no say in it."""
+    config = choosing.chosen(config, dataset)
     if not config.adapt:
         return config
     has = flat(config.model_dump())

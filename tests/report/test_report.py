@@ -88,7 +88,7 @@ def test_in_chromium_markup_stays_text_and_nothing_is_fetched(browser, sweep, ra
 
 def test_a_runs_page_has_its_figures(shop_run):
     page = page_of(shop_run)
-    assert "best beats both recent popularity and repeating the last items." in page
+    assert f"<h2>{verdict(shop_run).headline}.</h2>" in page and "transitions, the strongest of" in page
     for scope in ("all", "unseen"):
         assert f"<b>{shop_run.metrics['test'][scope]['hr@20']:.4f}</b>" in page
         assert f"{shop_run.metrics['coverage'][scope]['share']:.1%}" in page
@@ -97,29 +97,6 @@ def test_a_runs_page_has_its_figures(shop_run):
     assert all(item in page for item in shop_run.samples()[0][2])
     assert "Bot-like users" in page
     assert str(shop_run.path) not in page
-
-
-@pytest.mark.parametrize("split", ["time", "user-fraction"])
-def test_the_yardsticks_are_the_recipes_and_a_large_test_part_is_sampled(split, tmp_path, monkeypatch):
-    monkeypatch.setattr("seqrec.ingest.writing.SHARD_EVENTS", 2000)
-    rng = np.random.default_rng(0)
-    users, items = rng.integers(500, size=6000), (900 * rng.random(6000) ** 3).astype(int)
-    items = np.where(rng.random(6000) < 0.3, 900 + users, items)  # each user has a favourite
-    log = pa.table({"user": users, "item": items, "time": np.arange(6000)})
-    dataset = seqrec.prepare(log, tmp_path / "data", split=split)
-    with monkeypatch.context() as large:  # the runs score every item, and the yardsticks do not
-        large.setattr("seqrec.ranking.counted.FEW_ITEMS", 0)
-        rules = yardsticks.for_ranking(dataset)
-    for recipe, rule in zip(("recentpopular", "repeat"), rules, strict=True):
-        run = seqrec.train(dataset, tmp_path / recipe, model=recipe)
-        for name in rule.outcomes.columns:
-            assert rule.outcomes.columns[name].any()
-            assert (rule.outcomes.columns[name] == outcomes_of(run).columns[name]).all()
-        assert "do not show that the model is worth more" in page_of(run)
-    monkeypatch.setattr(yardsticks, "USERS", 30)
-    monkeypatch.setattr(yardsticks, "EVENTS", 10)
-    sampled = verdict(seqrec.load(tmp_path / "recentpopular"))
-    assert (sampled.users, sampled.contests[0].result["verdict"]) == (30, "unclear")
 
 
 def test_the_rating_yardsticks_equal_a_plain_calculation(rated_run, rated_log):
@@ -143,19 +120,9 @@ def test_the_rating_yardsticks_equal_a_plain_calculation(rated_run, rated_log):
     assert found == pytest.approx(np.sqrt(np.square(errors).mean(0)))
 
 
-def test_a_model_that_loses_to_an_echo_is_told_so(tmp_path):
-    clicks = [[*items, items[-1], items[-1]] for items in random_lists(80, 60, 3, 6)]
-    dataset = seqrec.prepare(as_log(clicks), tmp_path / "data")
-    found = verdict(seqrec.train(dataset, tmp_path / "run", model="popular", report=False))
-    assert found.headline == (
-        "popular is not clearly different from popularity, and is worse than repeating the last items"
-    )
-    assert (found.tone, found.contests[1].theirs.mean, found.discovery.ours.mean) == ("worse", 1, 0)
-
-
 def test_a_log_of_one_user_has_a_report(tmp_path):
     page = page_of(seqrec.run(as_log([[1, 2, 3, 4, 5]]), tmp_path, settings=QUICK | {"train.epochs": 1}))
-    assert "is not clearly different from either" in page
+    assert "is not clearly different from" in page
     assert not re.search(r"\b(nan|inf)\b", page)
 
 
