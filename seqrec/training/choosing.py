@@ -8,18 +8,15 @@ from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from functools import cache, partial
 
-import numpy as np
 import torch
 
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.data.facts import Facts
-from seqrec.data.histories import ranges
 from seqrec.data.shards import Part
 from seqrec.evaluation.evaluator import outcomes_on, ranking_measure, require_held_out
 from seqrec.evaluation.held_out import HeldOut, held_out
 from seqrec.models.base import Model
-from seqrec.models.counting.audience import basket_numbers, targets
 from seqrec.models.counting.config import CountingConfig
 from seqrec.ranking.ranker import Ranker
 from seqrec.runtime import Runtime
@@ -54,17 +51,12 @@ def sample_of(dataset: Dataset, part: Part, lists: int = LISTS, users: int = USE
 
 def lists_of(groups: list[HeldOut]) -> int:
     """The held-out baskets that have a target."""
-    count = 0
-    for users in groups:
-        histories = users.histories
-        held = ranges(histories.starts + users.begin, histories.lengths - users.begin)
-        count += len(np.unique(basket_numbers(histories)[held[targets(histories)[held]]]))
-    return count
+    return sum(len(users.rolling().distinct()[0]) for users in groups)
 
 
 def open_settings(config: Config, users: list[HeldOut]) -> dict[str, tuple[float, ...]]:
     """With the values to try on these users."""
-    model, typed = config.model, not all(targets(group.histories).all() for group in users)
+    model, typed = config.model, not all(group.histories.is_target.all() for group in users)
     assert isinstance(model, CountingConfig)
     names = (name for name in model.tried if f"model.{name}" in config.adapt)
     return {name: model.tried[name] if typed or name not in model.for_types else () for name in names}

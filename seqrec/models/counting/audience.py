@@ -16,13 +16,7 @@ TICKS = 100_000
 
 def basket_numbers(histories: Histories) -> np.ndarray:
     """For each event, counted through all the histories."""
-    if (baskets := histories.arrays().get("baskets")) is None:
-        return np.arange(len(histories.items))
-    return np.cumsum(np.diff(pair_keys(histories.owners, baskets), prepend=-1) != 0) - 1
-
-
-def targets(histories: Histories) -> np.ndarray:
-    return histories.arrays().get("targets", np.ones(len(histories.items), bool)) != 0
+    return np.cumsum(histories.basket_starts == np.arange(len(histories.items))) - 1
 
 
 def latest_events(part: Histories, among: np.ndarray | None = None) -> Histories:
@@ -35,7 +29,7 @@ def latest_events(part: Histories, among: np.ndarray | None = None) -> Histories
 
 def once_each(training: Training) -> Training:
     """With only each user's latest target of an item."""
-    return lambda: (latest_events(part, targets(part)) for part in training())
+    return lambda: (latest_events(part, part.is_target) for part in training())
 
 
 def audience(training: Training, items: int) -> np.ndarray:

@@ -13,7 +13,6 @@ from pydantic import Field
 from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.models.base import Model
-from seqrec.models.counting.audience import targets
 from seqrec.models.counting.profiles import Favouring, ProfileConfig, Read
 
 if TYPE_CHECKING:
@@ -45,5 +44,5 @@ class OwnItems(Favouring):
 
     def weigh(self, batch: Batch) -> csr_array:
         read = Read.of(batch, self.config.horizon)
-        worth = np.where(targets(batch.histories), 1, self.config.others)[read.events]
+        worth = np.where(batch.histories.is_target, 1, self.config.others)[read.events]
         return read.summed(worth * read.first_in_basket() * self.config.decay**read.ages, len(self.items))

@@ -13,7 +13,7 @@ from pydantic import Field
 from seqrec.data.histories import offsets_of
 from seqrec.devices import keep_freed_memory
 from seqrec.models.base import Training
-from seqrec.models.counting.audience import latest_events, targets
+from seqrec.models.counting.audience import latest_events
 from seqrec.models.counting.profiles import ProfileConfig
 from seqrec.models.counting.sparse import product, rows_of, stacked
 
@@ -47,7 +47,7 @@ class Pairs:
         blocks, times, met, wanted = [], [], np.zeros(items), np.zeros(items)
         for whole in training():
             part = latest_events(whole)
-            bought = part if targets(whole).all() else latest_events(whole, targets(whole))
+            bought = part if whole.targets is None else latest_events(whole, whole.is_target)
             met += np.bincount(part.items, minlength=items)
             wanted += np.bincount(bought.items, minlength=items)
             part = part.take(np.flatnonzero(part.lengths)).tail(config.history)

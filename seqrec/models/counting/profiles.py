@@ -16,7 +16,7 @@ from seqrec.data.facts import Facts
 from seqrec.data.histories import UNKNOWN, Histories, offsets_of, pair_keys, ranges
 from seqrec.devices import upload
 from seqrec.models.base import Counting, PairModel, Table
-from seqrec.models.counting.audience import basket_numbers, targets
+from seqrec.models.counting.audience import basket_numbers
 from seqrec.models.counting.config import CountingConfig, Sizes
 from seqrec.models.counting.sparse import heaviest, rows_of, stacked
 
@@ -88,7 +88,7 @@ class Read:
 
     def first_in_basket(self) -> np.ndarray:
         """Whether each is the first of its item in its basket, among targets or among other events."""
-        kinds = 2 * basket_numbers(self.histories) + targets(self.histories)
+        kinds = 2 * basket_numbers(self.histories) + self.histories.is_target
         firsts = np.zeros(len(kinds), bool)
         firsts[np.unique(pair_keys(kinds, self.histories.items), return_index=True)[1]] = True
         return firsts[self.events]

@@ -12,7 +12,6 @@ from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.data.histories import UNKNOWN
 from seqrec.models.base import Model
-from seqrec.models.counting.audience import targets
 from seqrec.models.counting.config import CountingConfig
 from seqrec.models.counting.profiles import WIDTH, Favouring, Read
 
@@ -38,6 +37,6 @@ class Repeat(Favouring):
 
     def weigh(self, batch: Batch) -> csr_array:
         histories = batch.histories
-        wanted = replace(histories, items=np.where(targets(histories), histories.items, UNKNOWN))
+        wanted = replace(histories, items=np.where(histories.is_target, histories.items, UNKNOWN))
         read = Read.of(replace(batch, histories=wanted).known(), self.recent)
         return read.summed((self.recent - read.ages) * read.latest(), len(self.items))

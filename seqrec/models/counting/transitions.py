@@ -19,7 +19,7 @@ from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
 from seqrec.data.histories import Histories, offsets_of, pair_keys, ranges
 from seqrec.models.base import Model, Training
-from seqrec.models.counting.audience import basket_numbers, targets
+from seqrec.models.counting.audience import basket_numbers
 from seqrec.models.counting.config import CountingConfig, Sizes
 from seqrec.models.counting.profiles import WIDTH, Favouring, Read
 from seqrec.models.counting.sparse import heaviest, rows_of
@@ -82,7 +82,7 @@ class Transitions(Favouring):
 
         items, owners, baskets = histories.items, histories.owners, basket_numbers(histories)
         size = baskets.max(initial=-1) + 1
-        users, wanted = np.full(size + self.config.reach, -1), targets(histories)
+        users, wanted = np.full(size + self.config.reach, -1), histories.is_target
         users[baskets] = owners
         popularity = 1e-6 + self.items.weight.numpy()[items[wanted], 0]
         bought = csr_array((popularity, (baskets[wanted], items[wanted])), (size, len(self.items)))
