@@ -1,6 +1,6 @@
 """What needs no training, scored on the test part: the bar that a model has to clear."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 
@@ -85,10 +85,11 @@ def for_ratings(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
         leanings = np.bincount(owners, gaps, len(earlier)) / (
             np.bincount(owners, None, len(earlier)) + DAMPING
         )
-        ratings, plain = histories.ratings[events.ends], means[histories.items[events.ends]]
+        ratings, plain = histories.ratings[users.events], means[histories.items[users.events]]
+        at_cut = replace(events, lengths=users.begin[events.owners])
         for kept, guesses in zip(found, (plain, plain + leanings[events.owners]), strict=True):
             errors = {"error_frozen": ratings - guesses.clip(scale.low, scale.high)}
-            kept.append(Outcomes.of(users, facts.counts, ~np.isnan(ratings), errors))
+            kept.append(Outcomes.of(users, at_cut, facts.counts, ~np.isnan(ratings), errors))
     return (
         Yardstick("item averages", Outcomes.joined(found[0])),
         Yardstick("item-plus-user averages", Outcomes.joined(found[1])),

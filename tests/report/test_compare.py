@@ -41,7 +41,10 @@ def test_the_stored_scores_give_every_metric_and_slices_share_them_out(
     np.testing.assert_equal(outcomes.columns, score(run.bundle, dataset, "test").columns)
 
     ends = pq.read_table(dataset.path / "sequences")["validation_end"].to_numpy()
-    assert (outcomes.columns["history"] == ends[outcomes.columns["user"]]).all()
+    firsts = np.unique(outcomes.columns["user"], return_index=True)[1]
+    places = np.arange(len(outcomes)) - firsts[outcomes.owners]
+    grown = outcomes.columns["history"] - np.maximum(ends, 1)[outcomes.columns["user"]]
+    assert (grown == places * (split == "time")).all()  # its length when the list was made
     short, long = (slices := outcomes.by("history", [0, 5])).values()
     assert list(slices) == ["0-4", "5+"]
     assert short.columns["history"].max() == long.columns["history"].min() - 1 == 4

@@ -36,7 +36,7 @@ logger = logging.getLogger("seqrec")
 
 class EaseConfig(PairsConfig):
     tried = {  # noqa: RUF012
-        "decay": (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0),
+        "decay": (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0),
         "penalty": (3.0, 10.0, 30.0, 100.0, 300.0, 1000.0, 3000.0, 10_000.0, 30_000.0),
     }
     unfitted = ("decay",)

@@ -26,7 +26,7 @@ if TYPE_CHECKING:
 
 class ItemKnnConfig(PairsConfig):
     tried = {  # noqa: RUF012
-        "decay": (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0),
+        "decay": (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0),
         "shrink": (0.0, 5.0, 20.0, 100.0, 500.0),
         "neighbours": (5, 20, 100, 300),
     }

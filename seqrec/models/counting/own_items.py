@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 class OwnItemsConfig(ProfileConfig):
     tried = {  # noqa: RUF012
-        "decay": (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99),
+        "decay": (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 0.99),
         "popularity": (0.001, 0.03, 0.3, 1.0, 3.0),
         "others": (0.0, 0.1, 0.3, 1.0, 3.0),
     }

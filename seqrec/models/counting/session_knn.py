@@ -30,8 +30,8 @@ if TYPE_CHECKING:
 
 class SessionKnnConfig(PairsConfig):
     tried = {  # noqa: RUF012
-        "decay": (0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0),
-        "neighbours": (20, 50, 100, 200, 500, 1000),
+        "decay": (0.1, 0.3, 0.5, 0.7, 0.8, 0.9, 0.95, 1.0),
+        "neighbours": (5, 20, 50, 100, 200, 500, 1000),
         "sharpness": (1.0, 2.0, 3.0, 5.0, 8.0),
         "rarity": (0.0, 0.15, 0.3, 0.5),
     }
