@@ -75,6 +75,7 @@ def test_a_small_log_by_hand(tmp_path, caplog):
         "columns": {name: name for name in LOG.column_names},
         "dropped": {},
         "guessed": {},
+        "event_types": [],
         "baskets": 0,
         "filters": {"ties": "together"},
         "last_times": {"all": 9_000_000, "training": 9_000_000},
