@@ -1,5 +1,7 @@
 """Whether a dataset has what a recipe needs."""
 
+import logging
+
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.data.item_text import encode_once
@@ -12,10 +14,12 @@ def check_inputs(config: Config, dataset: Dataset, remote: bool = True) -> None:
     """Called once, on the driver, before any worker or trial starts."""
     require_held_out(dataset, config.task)
     if config.model.sequential and not dataset.targets(first_target=1):
-        raise SeqrecError(
-            "no user has two training events, so there is no next item to learn from; "
-            "give longer histories, or use --model popular"
-        )
+        steps = "baskets" if dataset.manifest.baskets else "events"
+        problem = f"no user has two training {steps}, so there is no next item to learn from"
+        if config.learns or not dataset.manifest.baskets:
+            order = ", or --ties ordered if the file's order is real" if dataset.manifest.baskets else ""
+            raise SeqrecError(f"{problem}; give longer histories{order}, or use --model popular")
+        logging.getLogger("seqrec").warning(f"{config.recipe} can do no better than popularity: {problem}")
     if "times" in config.needs and "time" not in dataset.manifest.columns:
         otherwise = "set model.times=none" if hasattr(config.model, "times") else "choose another model"
         raise SeqrecError(

@@ -115,6 +115,19 @@ def test_clicks_with_only_a_date_keep_their_order(tmp_path, change, options, tog
     assert manifest.filters["ties"] == ("together" if together else "ordered")
 
 
+def test_nothing_is_learned_from_ties_that_are_sorted_by_item(tmp_path):
+    rng = random.Random(0)
+    rows = [(n, item, START + n // 5 * DAY) for n in range(140) for item in sorted(rng.sample(range(60), 12))]
+    log = pd.DataFrame(rows, columns=["user", "item", "time"])
+    transitions, popular = (
+        seqrec.run(log, tmp_path / model, model=model, report=False).metrics["test"]["all"]
+        for model in ("transitions", "popular")
+    )
+    assert transitions == pytest.approx(popular, abs=0.05)
+    with pytest.raises(SeqrecError, match=r"no user has two training baskets.*--ties ordered"):
+        seqrec.run(log, tmp_path / "sasrec", model="sasrec")
+
+
 def test_a_split_by_time_takes_its_shares_of_the_targets(tmp_path):
     log = pd.DataFrame(
         {"user": 1, "item": range(300), "time": range(300), "event": ["buy"] * 100 + ["view"] * 200}
