@@ -26,7 +26,7 @@ Sample = Callable[[int], list[str]]
 # Matched against names in lower case, with everything but letters and digits removed.
 _USUAL_NAMES = {
     "user": r"(user|customer|visitor|session|reviewer)(id)?|uid",
-    **{column.role: column.usual_names for column in EVENT_COLUMNS.values() if column.usual_names},
+    **{column.role: column.usual_names for column in (ITEM, TIME, *CARRIED.values())},
     "date": "(?!)",  # This and the next are recognised only beside their partners.
     "tiebreak": "(?!)",
     "event": r"(event|action|behaviou?r|interaction)(s?(type|name))?",

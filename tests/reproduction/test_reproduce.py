@@ -275,7 +275,8 @@ def test_a_dataset_from_seqrec_data_is_split_anew(tmp_path):
     )
     (beauty,) = (source for source in SOURCES["ufrec"] if source.name == "beauty")
     again = beauty.prepare(*beauty.find(tmp_path / "data"), tmp_path / "again")
-    assert again.hash == seqrec.prepare(log, tmp_path / "direct", items=items, split="leave-one-out").hash
+    direct = seqrec.prepare(log, tmp_path / "direct", items=items, split="leave-one-out", ties="ordered")
+    assert again.hash == direct.hash
     assert beauty.find(tmp_path / "cache") == (log, {})
 
 
