@@ -114,9 +114,18 @@ def test_own_items_add_up_over_baskets(history):
             0.7**age * (marks(basket, True) + 0.25 * marks(viewed))
             for age, (basket, viewed) in enumerate(zip(user[::-1], views[::-1], strict=True))
         )
-        return largest(scores, history)
+        return 2 * largest(scores, history)
 
-    check(fitted("ownitems", shoppers(0), decay=0.7, others=0.25, history=history), reference)
+    check(fitted("ownitems", shoppers(0), decay=0.7, others=0.25, popularity=0.5, history=history), reference)
+
+
+def test_own_items_are_filled_up_by_the_items_most_popular_of_late():
+    log = replace(ragged([[0], [0], [0], [1], [1], [2]]), timestamps=np.array([1, 2, 3, 8, 9, 5]))
+    for histories, expected in ((log, [3, 1, 2, 0]), (replace(log, timestamps=None), [3, 0, 1, 2])):
+        model = load_config("ownitems", {}).model.build(Facts(np.array([3, 2, 1, 0])))
+        model.prime(lambda histories=histories: iter([histories]))
+        (found,) = Ranker(model, np.ones(4)).rank(Batch.whole(ragged([[3]])), 4, "keep")
+        assert found.items[0].tolist() == expected
 
 
 def test_repeat_offers_the_last_baskets_of_targets():

@@ -1,6 +1,8 @@
 """A yardstick: a user's own items, by how often and how lately they were in a basket.
 
-s_j = Σ decay^age over the baskets that hold j  +  popularity · users(j) / the most users of an item
+s_j = Σ decay^age over the baskets that hold j, divided by `popularity`  +  recent(j) / the highest
+
+recent(j) is the item's users, as `recentpopular` counts them.
 """
 
 from __future__ import annotations
@@ -12,8 +14,9 @@ from pydantic import Field
 
 from seqrec.data.batch import Batch
 from seqrec.data.facts import Facts
-from seqrec.models.base import Model
+from seqrec.models.base import Model, Training
 from seqrec.models.counting.profiles import Favouring, ProfileConfig, Read
+from seqrec.models.counting.recent_popular import RecentPopular
 
 if TYPE_CHECKING:
     from scipy.sparse import csr_array
@@ -25,12 +28,13 @@ class OwnItemsConfig(ProfileConfig):
         "popularity": (0.001, 0.03, 0.3, 1.0, 3.0),
         "others": (0.0, 0.1, 0.3, 1.0, 3.0),
     }
+    unfitted = tuple(tried)
     for_types = ("others",)
 
     kind: Literal["ownitems"] = "ownitems"
-    popularity: float = Field(0.3, gt=0)
-    """What the most popular item gets for being so, where an item of the last basket gets 1."""
-    others: float = Field(0.3, ge=0)
+    popularity: float = Field(0.3, ge=1e-6)
+    """What being the most popular item of late is worth, where being in the last basket is worth 1."""
+    others: float = Field(0.3, ge=0, le=1000)
     """The weight of an event that is no target, such as a view."""
 
     def build(self, facts: Facts) -> Model:
@@ -39,10 +43,16 @@ class OwnItemsConfig(ProfileConfig):
 
 class OwnItems(Favouring):
     def __init__(self, config: OwnItemsConfig, facts: Facts) -> None:
-        super().__init__(config.history, facts, config.popularity)
-        self.config = config
+        super().__init__(config.history, facts, backoff=1)
+        self.config, self.facts = config, facts
+
+    def prime(self, training: Training) -> None:
+        recent = RecentPopular(None, self.facts)
+        recent.prime(training)
+        self.items.weight.copy_((recent.items.weight - recent.items.weight.max()).exp())
 
     def weigh(self, batch: Batch) -> csr_array:
-        read = Read.of(batch, self.config.horizon)
-        worth = np.where(batch.histories.is_target, 1, self.config.others)[read.events]
-        return read.summed(worth * read.first_in_basket() * self.config.decay**read.ages, len(self.items))
+        config = self.config
+        read = Read.of(batch, config.horizon)
+        worth = np.where(batch.histories.is_target, 1, config.others)[read.events] / config.popularity
+        return read.summed(worth * read.first_in_basket() * config.decay**read.ages, len(self.items))
