@@ -7,6 +7,7 @@ import numpy as np
 from seqrec.data.dataset import Dataset
 from seqrec.evaluation.evaluator import outcomes_on, ranking_measure
 from seqrec.evaluation.outcomes import Outcomes
+from seqrec.evaluation.rating import RatingMeasure
 from seqrec.recipes import load_config
 from seqrec.recipes.overview import summary_of
 from seqrec.report import budget
@@ -77,7 +78,7 @@ def for_ratings(dataset: Dataset) -> tuple[Yardstick, Yardstick]:
     means = scale.mean + totals / (counts + DAMPING)  # the spare last one serves unknown items
 
     found: tuple[list[Outcomes], list[Outcomes]] = [], []
-    for users in sample_of(dataset, "test", LISTS, USERS):
+    for users in map(RatingMeasure().scored, sample_of(dataset, "test", LISTS, USERS)):
         histories, events, earlier = users.histories, users.rolling(), users.histories.head(users.begin)
         assert histories.ratings is not None and earlier.ratings is not None
         gaps = earlier.ratings - means[earlier.items]
