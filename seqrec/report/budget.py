@@ -36,13 +36,13 @@ def sizes_of(dataset: Dataset, facts: Facts) -> Sizes:
     """Users are stored in hash order, so one shard is a fair sample."""
     sample, events = read_training(dataset.shards[:1]), dataset.manifest.split.train_events
     own = np.minimum(latest_events(sample).lengths, WIDTH)
-    scale, pairs = events / max(len(sample.items), 1), max(own.sum(), 1)
+    scale, pairs = events / max(len(sample.items), 1), max(int(own.sum()), 1)
     return Sizes(
         events=events,
         items=len(facts.counts),
         pairs=scale * pairs,
         together=scale * (own @ own),
-        history=pairs / max(np.count_nonzero(own), 1),
+        history=pairs / max(int(np.count_nonzero(own)), 1),
         basket=max(len(sample.items), 1) / max(len(np.unique(basket_numbers(sample))), 1),
         audience=np.square(facts.audience, dtype=float).sum() / max(facts.audience.sum(), 1),
     )

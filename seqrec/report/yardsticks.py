@@ -14,8 +14,8 @@ from seqrec.report import budget
 from seqrec.training.choosing import choose, open_settings, sample_of
 from seqrec.training.models import facts_of, training_of
 
-ALWAYS = ("popular", "recentpopular", "repeat", "ownitems")
-IF_AFFORDED = ("transitions", "itemknn", "sessionknn", "ease")
+ALWAYS = ("popular", "recentpopular", "repeat", "ownitems", "transitions")
+IF_AFFORDED = ("itemknn", "sessionknn", "ease")
 LISTS, USERS = 50_000, 2_000
 """A larger test part is sampled down to about so many lists or ratings, but to no fewer users."""
 DAMPING = 5

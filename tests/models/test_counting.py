@@ -151,6 +151,11 @@ def test_transitions_lead_from_one_basket_to_the_targets_of_later_ones():
     )
 
 
+def test_transitions_stop_reading_users_at_their_limit():
+    users = [[[(n, True)], [(n + 1, True)]] for n in range(12)]
+    assert [len(fitted("transitions", users, pairs=most).shares.array) for most in (7, 8)] == [7, 12]
+
+
 def test_a_huge_basket_gives_only_a_few_successors(monkeypatch):
     monkeypatch.setattr(transitions, "BASKET_ITEMS", 3)
     everything = [(item, True) for item in range(ITEMS)]

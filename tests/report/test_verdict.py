@@ -42,16 +42,16 @@ def test_a_model_that_loses_to_an_echo_is_told_so(tmp_path):
     clicks = [[*items, items[-1], items[-1]] for items in random_lists(80, 60, 3, 6)]
     run = seqrec.train(seqrec.prepare(as_log(clicks), tmp_path / "data"), tmp_path / "run", model="popular")
     found, page = verdict(run), (run.path / "report.html").read_text(encoding="utf-8")
-    assert found.headline == "popular is worse than repeat, the strongest of 3 simple rules"
+    assert found.headline == "popular is worse than repeat, the strongest of 4 simple rules"
     assert (found.tone, found.contests[0].theirs.mean, found.discovery.ours.mean) == ("worse", 1, 0)
     assert "do not show that the model is worth more" in page
     assert ", ".join(found.left_out) in page and f"--model {found.left_out[0]}</code>" in page
 
-    won = replace(found.contests[2], result={"verdict": "better"})
+    won = replace(found.contests[-1], result={"verdict": "better"})
     upset = replace(found, contests=[won, found.contests[0]])
     assert (upset.tone, upset.headline) == (
         "worse",
-        "popular beats popular, the strongest of 2 simple rules, but is worse than repeat",
+        f"popular beats {won.rival.name}, the strongest of 2 simple rules, but is worse than repeat",
     )
 
 
@@ -60,7 +60,7 @@ def test_the_strongest_is_picked_on_validation(tmp_path):
     clicks = [[99, *items, items[-1], 99] for items in random_lists(80, 60, 4, 6)]
     found = verdict(seqrec.run(as_log(clicks), tmp_path, model="repeat", report=False))
     assert found.headline == (
-        "repeat is not clearly different from repeat, the strongest of 3 simple rules, "
+        "repeat is not clearly different from repeat, the strongest of 4 simple rules, "
         "and is worse than ownitems"
     )
 

@@ -8,8 +8,7 @@ user counts once for a pair, where its items were closest.
 
 from __future__ import annotations
 
-from functools import reduce
-from operator import add
+from itertools import accumulate
 from typing import TYPE_CHECKING, Literal
 
 import numpy as np
@@ -47,6 +46,8 @@ class TransitionsConfig(CountingConfig):
     """The successors that are kept of each item."""
     shrink: float = Field(10.0, ge=0)
     """Added to the denominator of T, so that a rare item's few successors count for less."""
+    pairs: int = Field(50_000_000, ge=1, le=10**9)
+    """A log with more distinct transitions than about this is read in a uniform sample of users."""
 
     def build(self, facts: Facts) -> Model:
         return Transitions(self, facts)
@@ -67,7 +68,9 @@ class Transitions(Favouring):
 
     def prime(self, training: Training) -> None:
         config, items = self.config, len(self.items)
-        counts = reduce(add, map(self._counts, training()))
+        for counts in accumulate(map(self._counts, training())):
+            if counts.nnz >= config.pairs:
+                break
         sizes = np.diff(counts.indptr)
         sources = np.repeat(np.arange(items), sizes)
         popularity = self.items.weight.numpy()[counts.indices, 0]
