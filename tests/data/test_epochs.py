@@ -57,7 +57,9 @@ def test_each_target_is_trained_once_with_its_context(
 def test_a_batch_has_enough_targets_and_enough_users():
     for length, least_targets, most_targets in [(4, 100, 160), (400, 400, 1300)]:
         dealt = Dealer(50, 0, 100, 8).deal(numbered([length] * 200), np.random.default_rng(0))
-        for batch in list(batches(dealt))[:-1]:
+        *full, _ = batches(dealt)
+        assert len(full) > 2
+        for batch in full:
             assert least_targets - 8 <= batch.sizes.sum() <= most_targets
             assert len(set(batch.owners)) >= 8
 
