@@ -112,7 +112,8 @@ def test_atoms_name_their_items_and_add_up_to_a_users_scores(rated_run):
     last = {row["atom"]: row["weight"] for row in weights if row["event"] == 3}
     assert sum(last.values()) == pytest.approx(1)
     biases = dict(zip(rated_run.bundle.item_ids.to_pylist(), model.items.weight[:, -1].tolist(), strict=True))
-    assert len(rows := rated_run.recommend(history).to_pylist()) == 10
+    rows = rated_run.recommend(history).to_pylist()
+    assert len(rows) == 10
     for row in rows:
         mixed = sum(
             p * (scores[atom][row["item_id"]] + model.dictionary[atom, -1].item()) for atom, p in last.items()
