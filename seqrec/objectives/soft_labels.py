@@ -11,6 +11,9 @@ from seqrec.models.base import Model
 from seqrec.objectives.base import Objective, PerPool, Step, Term
 from seqrec.objectives.next_item import NextItemConfig
 
+USUAL = 0.99
+"""The share of the pairs of a user and an item whose repeats are taken for real."""
+
 
 class SoftLabelsConfig(NextItemConfig):
     kind = "soft_labels"
@@ -20,7 +23,7 @@ class SoftLabelsConfig(NextItemConfig):
     decay: float = Field(0.3, ge=0, le=1)
     """Each weight is this share of the one before."""
     repeats: PositiveInt | None = None
-    """If set, a user's events of one item together weigh at most as much as so many."""
+    """If set, a user's events of one item together weigh at most as much as so many, or as is usual in the log."""
 
     def build(self, model: Model, facts: Facts) -> Objective:
         return SoftLabels(self)
@@ -39,6 +42,8 @@ class SoftLabels(Objective):
             return None
         _, places = np.unique(pair_keys(histories.owners, histories.items), return_inverse=True)
         repeats = np.bincount(places, histories.is_target)
+        usual = np.sort(repeats[repeats > 0])
+        most = usual[: int(USUAL * len(usual))].max(initial=most)
         return most / np.maximum(repeats, most)[places] if (repeats > most).any() else None
 
     def forward(self, step: Step) -> dict[str, Term]:

@@ -91,3 +91,10 @@ def test_one_wrong_date_leaves_the_calendar(wrong):
     )
     model.prime(lambda: (clean, stray))
     assert model.items.weight[:, 0].argsort().tolist() == [3, 0, 1, 2]
+
+
+def test_the_cap_on_repeats_rises_to_what_is_usual_in_the_log():
+    (labels,) = make_learner(6, {}, recipe="best").objectives
+    worths = labels._worths(ragged([[1] * 8, [2]] * 100 + [[3] * 400]))
+    assert (worths[:-400] == 1).all()
+    assert worths[-400:].sum() == pytest.approx(8)
