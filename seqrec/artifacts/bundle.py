@@ -44,6 +44,8 @@ class Description(Settings):
     """Whether lists offer the items already in a history, unless the caller says."""
     filters: dict[str, Any] = Field(default_factory=dict)
     """The options of `prepare` that shaped the training histories, and so shape those of a fresh log."""
+    event_types: list[str] = Field(default_factory=list)
+    """Those of the training log, in lower case."""
     integer_ids: list[str] = Field(default_factory=list)
     """Of "user" and "item", those whose ids are integers in a data frame."""
 

@@ -28,8 +28,8 @@ class ExportManifest(Sealed):
     scale: dict[str, float] | None
     seen: Literal["keep", "drop"]
     model_checksum: str
-    target_events: list[str] | None = None
-    """The types of event that make an item seen, if not all."""
+    rules: dict[str, list[str]] = Field(default_factory=dict)
+    """The training log's `keep_events` and `target_events`, which hold for a request's events too."""
 
 
 class RunManifest(Manifest):

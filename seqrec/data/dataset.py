@@ -75,11 +75,15 @@ class Dataset(storage.Stored):
         return read_columns(self.shards, ["user_id"])["user_id"]
 
     def targets(self, first_target: int, held_out_too: bool = False) -> int:
-        """How many events an epoch predicts, if each history's targets begin at `first_target`, 0 or 1."""
+        """How many events an epoch predicts, if each history's targets begin at `first_target`, 0 or 1.
+
+        With baskets or target events, it is exact only for 1 and the training part.
+        """
         split = self.manifest.split
-        if held_out_too:
-            return self.manifest.events - first_target * self.manifest.users
-        return split.training_targets if first_target else split.train_events
+        trained = split.train_events, self.manifest.users - split.new_users
+        events, users = (self.manifest.events, self.manifest.users) if held_out_too else trained
+        share = split.training_targets / following if (following := trained[0] - trained[1]) else 1
+        return round(share * (events - first_target * users))
 
     @property
     def item_columns(self) -> list[str]:

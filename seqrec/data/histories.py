@@ -151,6 +151,11 @@ class Histories:
         events = np.flatnonzero(self.is_target)
         return events, np.append(np.flatnonzero(np.diff(self.basket_starts[events], prepend=-1)), len(events))
 
+    def with_targets(self, begin: np.ndarray, end: np.ndarray) -> np.ndarray:
+        """The histories that have a target from their position `begin` on, and before `end`."""
+        before = offsets_of(self.is_target)
+        return np.flatnonzero(before[self.starts + end] > before[self.starts + begin])
+
     def one_by_one(self) -> Self:
         """With every event a target, and in a basket of its own."""
         return replace(self, baskets=None, targets=None)

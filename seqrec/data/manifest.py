@@ -20,12 +20,16 @@ class SplitCounts(Record):
     """The test events of the types to predict."""
     first_test_events: int = 0
     """Those of them that have no history."""
+    validation_targets: int | None = None
+    first_validation_events: int = 0
     evaluated_users: int
+    returning_users: int = 0
+    """Those of them with a test target that has a history."""
     short_users: int
     """Those with too few events to split, who are trained on but not evaluated."""
     new_users: int
     training_targets: int
-    """The training events, less each user's first."""
+    """The training targets that have a history."""
     trained_items: int
     new_items: int
 
@@ -33,6 +37,11 @@ class SplitCounts(Record):
     def firsts_apart(self) -> bool:
         """Whether the test part has targets both with and without a history."""
         return 0 < self.first_test_events < (self.test_targets or 0)
+
+    @property
+    def validates(self) -> bool:
+        """Whether the validation part has anything to score."""
+        return self.validation_targets != self.first_validation_events * self.firsts_apart
 
     def events(self, part: str) -> int:
         """Of "validation" or "test"."""

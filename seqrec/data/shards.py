@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from seqrec.data.histories import EVENT_COLUMNS, Histories, offsets_of
+from seqrec.data.histories import EVENT_COLUMNS, Histories
 from seqrec.errors import SeqrecError
 from seqrec.storage import Location, open_input
 
@@ -50,6 +50,5 @@ def read_held_out(shard: Location, part: Part) -> Arrays:
     begin, end = (train_end, validation_end) if part == "validation" else (validation_end, whole.lengths)
     if SCORED_FROM in table.column_names:
         begin = np.maximum(begin, table[SCORED_FROM].to_numpy())
-    before = offsets_of(whole.is_target)
-    rows = np.flatnonzero(before[whole.starts + end] > before[whole.starts + begin])
+    rows = whole.with_targets(begin, end)
     return whole.cut(rows, 0, end[rows]).arrays() | {"begin": begin[rows]}

@@ -158,6 +158,11 @@ def require_held_out(dataset: Dataset, task: Task) -> None:
             "no user has the three events that training, validation and test need; "
             "check that the right column is read as the user (--user)"
         )
+    if task == "ranking" and not dataset.manifest.split.validates:
+        raise SeqrecError(
+            "the validation part has no event to predict for a user with a history, so nothing can be "
+            "chosen on it; give a longer log, or --split leave-one-out"
+        )
     for part in ("training", "validation", "test") if task == "rating" else ():
         if part not in dataset.manifest.ratings:
             raise SeqrecError(

@@ -24,13 +24,17 @@ class HeldOut:
     begin: np.ndarray
     numbers: np.ndarray | None = None
     """The users' indices in the dataset, where the histories have those of a model."""
+    names: np.ndarray | None = None
+    """The same for the events' items. They tell apart those that the model does not know."""
+
+    @property
+    def named(self) -> Histories:
+        return self.histories if self.names is None else replace(self.histories, items=self.names)
 
     @cached_property
     def events(self) -> np.ndarray:
         """Where each of them stands in the flat arrays."""
-        events = ranges(
-            self.histories.starts + self.begin, np.maximum(self.histories.lengths - self.begin, 0)
-        )
+        events = ranges(self.histories.starts + self.begin, self.histories.lengths - self.begin)
         return events[self.histories.is_target[events]]
 
     @property
@@ -43,20 +47,21 @@ class HeldOut:
 
     def firsts(self) -> Self:
         """Those whose first basket is held out, with that alone. Nothing is known before it."""
-        return replace(self, histories=self.histories.head(self._first_lengths))._scored()
+        return self._between(self.begin, self._first_lengths)
 
     def later(self) -> Self:
         """Those with other baskets to predict, with those alone."""
-        return replace(self, begin=np.maximum(self.begin, self._first_lengths))._scored()
+        return self._between(np.maximum(self.begin, self._first_lengths), self.histories.lengths)
 
     @property
     def _first_lengths(self) -> np.ndarray:
         return self.histories.at_basket(self.histories.starts + 1) - self.histories.starts
 
-    def _scored(self) -> Self:
-        rows = np.flatnonzero(self.sizes)
+    def _between(self, begin: np.ndarray, end: np.ndarray) -> Self:
+        rows = self.histories.with_targets(begin, end)
         numbers = None if self.numbers is None else self.numbers[rows]
-        return type(self)(self.histories.take(rows), self.begin[rows], numbers)
+        names = self.named.cut(rows, 0, end[rows]).items
+        return type(self)(self.histories.cut(rows, 0, end[rows]), begin[rows], numbers, names)
 
     def frozen(self) -> Batch:
         """Each user's prefix at the cut."""
@@ -81,7 +86,8 @@ def held_out(
         begin, numbers = arrays.pop("begin"), arrays.pop("numbers")
         mine = slice(runtime.rank, limit, runtime.world)
         if len(begin):
-            yield HeldOut(Histories(**arrays).take(mine).recode(items), begin[mine], numbers[mine])
+            named = Histories(**arrays).take(mine)
+            yield HeldOut(named.recode(items), begin[mine], numbers[mine], named.items)
         if limit is not None and (limit := limit - len(begin)) <= 0:
             return
 

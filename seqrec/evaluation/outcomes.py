@@ -32,12 +32,12 @@ class Outcomes:
     @classmethod
     def of(cls, users: HeldOut, read: Batch, counts: np.ndarray, kept: np.ndarray, results: Arrays) -> Self:
         """From what was `read` for each held-out event, and its `results`. Only the `kept` ones count."""
-        items = users.histories.items[users.events]
+        items, named = users.histories.items[users.events], users.named.items[users.events]
         facts = {
             "user": (users.histories.users if users.numbers is None else users.numbers)[read.owners],
             "history": read.lengths,
             "popularity": np.where(items == UNKNOWN, 0, counts[items]),
-            "repeat": SeenItems(read).has(np.arange(len(items)), items),
+            "repeat": SeenItems(replace(read, histories=users.named)).has(np.arange(len(items)), named),
         }
         return cls.typed({name: values[kept] for name, values in (facts | results).items()})
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from seqrec.data.histories import UNKNOWN
+from seqrec.data.histories import UNKNOWN, pair_keys
 from seqrec.evaluation.held_out import HeldOut
 from seqrec.evaluation.outcomes import RANKING_METRICS, Outcomes
 from seqrec.ranking.ranker import Ranker, Seen
@@ -41,11 +41,15 @@ class RankingMeasure:
     def outcomes(self, ranker: Ranker, users: HeldOut, offers: np.ndarray) -> Outcomes:
         """Also adds to `offers`, (scopes, items), how often each item was in the top `COVERAGE_AT`."""
         events = users.rolling()
-        targets, numbers = users.histories.items[users.events].astype(np.int64), np.arange(len(events))
+        targets, named = users.histories.items[users.events], users.named.items[users.events]
         asked, lists_of_targets = (users.frozen(), events.owners) if self.one_list else events.distinct()
-        # A key for each wanted (list, item). Unknown items cannot be told apart, so each counts as one more.
+        # A key for each wanted (list, item). That of an item that the model does not know is negative.
         catalogue = len(ranker.counts)
-        keys = np.where(targets == UNKNOWN, -1 - numbers, lists_of_targets * catalogue + targets)
+        keys = np.where(
+            targets == UNKNOWN,
+            -2 - pair_keys(lists_of_targets, named),
+            lists_of_targets * catalogue + targets,
+        )
         keys, firsts = np.unique(keys, return_index=True)
         results = {name: np.zeros(len(events), np.int8) for name in self.results}
         found = ranker.rank(asked, DEPTH, *(SCOPES[scope] for scope in self.scopes))

@@ -18,6 +18,7 @@ from seqrec.exporting.graph import write_graph
 from seqrec.models.base import Exportable
 from seqrec.storage import Location
 
+TYPE_RULES = ("keep_events", "target_events")
 TOLERANCE = 1e-4
 """Of a score, as a share of the largest."""
 CHECKED_K, LONGEST_CHECKED, DRAWS = 10, 500, 5
@@ -45,7 +46,9 @@ def write_export(bundle: Bundle, out: Location) -> None:
         for name, ids in {ITEMS: bundle.item_ids.to_pylist(), USERS: bundle.user_ids}.items():
             (scratch / name).write_text(json.dumps(ids), encoding="utf-8")
         described = bundle.description.model_dump(include={"model", "scale", "seen"})
-        described["target_events"] = bundle.description.filters.get("target_events")
+        described["rules"] = {
+            key: value for key, value in bundle.description.filters.items() if key in TYPE_RULES
+        }
         ExportManifest(**described, model_checksum=bundle.checksum).seal(scratch)
         if not (error := largest_error(bundle, Exported(scratch))) <= TOLERANCE:
             raise SeqrecError(

@@ -74,7 +74,7 @@ class Exported:
     def feed(self, visit: Visit) -> dict[str, np.ndarray]:
         """The graph's inputs."""
         indices = [self._items.get(item, UNKNOWN) for item in visit.history or ()]
-        events = visit.histories(indices, {"target_events": self.manifest.target_events})
+        events = visit.histories(indices, self.manifest.rules)
         history, times = events.items.tolist(), (events.times / SECOND).tolist()
         denied = [self._items.get(item, UNKNOWN) for item in visit.deny or ()]
         seen = events.items[events.is_target].tolist()

@@ -32,8 +32,8 @@ def _in_order(values: object) -> object:
     return values.to_pylist() if isinstance(values, pa.Array | pa.ChunkedArray) else values
 
 
-def _without_nan(rating: object) -> object:
-    return None if isinstance(rating, Real) and not isinstance(rating, int) and math.isnan(rating) else rating
+def _without_nan(value: object) -> object:
+    return None if isinstance(value, Real) and not isinstance(value, int) and math.isnan(value) else value
 
 
 def _values(given: object) -> list[object]:
@@ -44,6 +44,7 @@ def _values(given: object) -> list[object]:
 
 IdText = Annotated[str, BeforeValidator(id_text)]
 Rating = Annotated[float | None, BeforeValidator(_without_nan)]
+Label = Annotated[IdText | None, BeforeValidator(_without_nan)]
 _FIRST_FAULT, _ORDERED = Field(fail_fast=True), BeforeValidator(_in_order)
 Ids = Annotated[list[IdText], _FIRST_FAULT]
 Where = dict[IdText, Annotated[Ids, BeforeValidator(_values)]]
@@ -69,8 +70,8 @@ class TypedEvents(Typed):
     history: Annotated[list[IdText], _FIRST_FAULT, _ORDERED] | None = None
     times: Annotated[list[Moment], _FIRST_FAULT, _ORDERED] | None = None
     ratings: Annotated[list[Rating], _FIRST_FAULT, _ORDERED] | None = None
-    types: Annotated[list[IdText | None], _FIRST_FAULT, _ORDERED] | None = None
-    baskets: Annotated[list[IdText | None], _FIRST_FAULT, _ORDERED] | None = None
+    types: Annotated[list[Label], _FIRST_FAULT, _ORDERED] | None = None
+    baskets: Annotated[list[Label], _FIRST_FAULT, _ORDERED] | None = None
     quantities: Annotated[list[Rating], _FIRST_FAULT, _ORDERED] | None = None
     events: None = None
     """An object for each event, in place of the lists. It is turned into those."""
@@ -101,10 +102,13 @@ class TypedEvents(Typed):
         return self
 
     def histories(self, items: list[int], rules: Mapping[str, Any]) -> Histories:
-        """`items` has the model's index for each id of the history, and its log was read by these `rules`."""
+        """`items` has the model's index for each id of the history, and its log was read by these `rules`.
+
+        As there, returns are left out.
+        """
         stored = {name: getattr(self, column.asked, None) for name, column in EVENT_COLUMNS.items()}
         stored |= {"items": items, "baskets": self._basket_numbers(rules.get("ties") == "together")}
-        stored |= {"types": None, "targets": self._targets(rules.get("target_events"))}
+        stored |= {"types": None, "targets": self._among(rules.get("target_events"))}
         if self.times:
             stored["timestamps"] = [round(time.timestamp() * SECOND) for time in self.times]
         events = {
@@ -113,19 +117,19 @@ class TypedEvents(Typed):
             if values is not None
         }
         histories = Histories(offsets=np.array([0, len(items)]), users=np.array([UNKNOWN]), **events)
-        if histories.quantities is None:
+        if not (self.quantities or self.types):
             return histories
-        kept = ~(histories.quantities < 0)  # a return is no event, as in a log
+        kept = ~(histories.filled("quantities") < 0) & (self._among(rules.get("keep_events")) or True)
         return histories.select(kept, np.array([0, kept.sum()]), histories.users)
 
-    def _targets(self, wanted: list[str] | None) -> list[bool] | None:
-        """An event without a type is taken for one of the kind that is predicted."""
-        names = {None, *(name.lower() for name in wanted or ())}
-        return [(name and name.lower()) in names for name in self.types] if wanted and self.types else None
+    def _among(self, wanted: list[str] | None) -> list[bool] | None:
+        """Which events have one of these types, or none at all."""
+        names = {name.lower() for name in wanted or ()}
+        return [not name or name.lower() in names for name in self.types] if names and self.types else None
 
     def _basket_numbers(self, by_time: bool) -> list[int] | None:
         pairs = zip_longest(self.baskets or (), self.times or () if by_time else ())
-        if not (keys := [time if basket is None else basket for basket, time in pairs]):
+        if not (keys := [basket or time for basket, time in pairs]):
             return None
         numbers = {key: number for number, key in enumerate(keys)} | {None: ALONE}
         return [numbers[key] for key in keys]

@@ -32,6 +32,9 @@ def typed(bundle: Bundle, given: TypedEvents) -> Histories:
     if unknown := [item for item in ids if item not in index_of]:
         example = f"; {bundle.catalogue.example}" if unknown == ids else ""
         logger.warning(f"The model was not trained on these items: {listed(unknown, 10)}{example}")
+    types = bundle.description.event_types
+    if types and (others := sorted({name.lower() for name in given.types or () if name} - set(types))):
+        logger.warning(f"The model has no events of the types {listed(others, 10)}, only {listed(types, 10)}")
     return given.histories([index_of.get(item, UNKNOWN) for item in ids], bundle.description.filters)
 
 

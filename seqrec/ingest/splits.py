@@ -73,12 +73,16 @@ class Split:
         tests, starts = part.targets & ~part.before(validation), self.baskets.starts(part)
         tested, baskets = part.count(tests) > 0, np.cumsum(starts)
         first = baskets == part.each_event(baskets[part.offsets[:-1]])
+        validating = part.targets & part.before(validation) & ~part.before(train)
         marks = {
             "train_events": train,
             "validation_events": validation - train,
             "test_events": part.lengths - validation,
             "test_targets": tests,
             "first_test_events": tests & first,
+            "validation_targets": validating,
+            "first_validation_events": validating & first,
+            "returning_users": part.count(tests & ~first) > 0,
             "baskets": starts & bool(self.baskets),
             "evaluated_users": tested,
             "short_users": ~tested & (self.name in ("leave-one-out", "user-fraction")),

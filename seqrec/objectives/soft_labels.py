@@ -23,7 +23,7 @@ class SoftLabelsConfig(NextItemConfig):
     decay: float = Field(0.3, ge=0, le=1)
     """Each weight is this share of the one before."""
     repeats: PositiveInt | None = None
-    """If set, a user's events of one item together weigh at most as much as so many, or as is usual in the log."""
+    """If set, a user's events of one item weigh at most as much as so many, or as is usual in the log."""
 
     def build(self, model: Model, facts: Facts) -> Objective:
         return SoftLabels(self)

@@ -25,6 +25,7 @@ from seqrec.report.scores import main_metric, outcomes_of
 
 Cell = tuple[str, str]
 """A scope and a metric."""
+OF_THE_DATASET = ("dataset_hash", "split", "first_events")
 PROTOCOL_WORDS = {"dataset_hash": "dataset", "query_time": "use of the target's time"}
 
 logger = logging.getLogger("seqrec")
@@ -173,7 +174,7 @@ def judged(estimates: Sequence[Estimate], metrics: Sequence[str], alpha: float) 
 
 
 def _require_one_protocol(runs: Sequence[Run], rescored: bool) -> None:
-    ignored = ("dataset_hash", "split") if rescored else ()
+    ignored = OF_THE_DATASET if rescored else ()
     first, *others = ({k: v for k, v in run.metrics["protocol"].items() if k not in ignored} for run in runs)
     for run, other in zip(runs[1:], others, strict=True):
         if keys := [key for key in first | other if first.get(key) != other.get(key)]:
@@ -183,7 +184,7 @@ def _require_one_protocol(runs: Sequence[Run], rescored: bool) -> None:
                 for key in keys
             )
             fix = "compare runs of one task, and that are all told the time or all not"
-            if set(keys) <= {"dataset_hash", "split"}:
+            if set(keys) <= set(OF_THE_DATASET):
                 fix = "train them on one dataset, or score both on one with --dataset"
             raise SeqrecError(f"{runs[0].path} and {run.path} differ in their {found}; {fix}")
 

@@ -48,6 +48,7 @@ def bundle_of(
         columns=dataset.manifest.columns,
         seen=seen,
         filters=dataset.manifest.filters,
+        event_types=dataset.manifest.event_types,
         integer_ids=_integer_ids(dataset),
     )
     user_ids = [] if ranker.model.users is None else dataset.user_ids().to_pylist()

@@ -20,6 +20,11 @@ def check_inputs(config: Config, dataset: Dataset, remote: bool = True) -> None:
             order = ", or --ties ordered if the file's order is real" if dataset.manifest.baskets else ""
             raise SeqrecError(f"{problem}; give longer histories{order}, or use --model popular")
         logging.getLogger("seqrec").warning(f"{config.recipe} can do no better than popularity: {problem}")
+    if config.task == "rating" and dataset.manifest.baskets and dataset.manifest.split.name != "time":
+        logging.getLogger("seqrec").warning(
+            "This dataset's split keeps events of one time together; for the papers' protocols, prepare it "
+            "with --ties ordered"
+        )
     if "times" in config.needs and "time" not in dataset.manifest.columns:
         otherwise = "set model.times=none" if hasattr(config.model, "times") else "choose another model"
         raise SeqrecError(

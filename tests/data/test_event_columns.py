@@ -81,3 +81,10 @@ def test_a_requests_returns_are_no_events_and_its_ties_are_baskets_as_in_the_log
     )
     assert together.items.tolist() == [5, 7, 8]
     assert (together.basket_starts.tolist(), ordered.basket_starts.tolist()) == ([0, 0, 0], [0, 1, 2])
+
+
+def test_a_requests_events_are_filtered_by_type_as_the_log_was():
+    events = [{"item": 0, "type": kind, "basket": float("nan")} for kind in ("Buy", "view", "cart", "", None)]
+    rules = {"keep_events": ["buy", "Cart"], "target_events": ["buy"]}
+    found = TypedEvents.parse({"events": events}).histories([5, 6, 7, 8, 9], rules)
+    assert (found.items.tolist(), found.targets.tolist()) == ([5, 7, 8, 9], [1, 0, 1, 1])

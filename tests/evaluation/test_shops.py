@@ -167,3 +167,49 @@ def test_every_recipe_trains_on_baskets_and_views(recipe, planted, tmp_path):
     assert metrics["counts"]["test"]["events"] == {"ranking": split.test_targets}.get(
         task_of(recipe), split.test_events
     )
+
+
+def test_an_item_without_a_training_event_is_one_item_and_can_be_repeated(tmp_path):
+    rows = [
+        {"user": user, "item": item, "order": f"{user}-{order}"}
+        for user in range(5)
+        for order, items in enumerate([["a", "b"], ["a", "new"], ["a", "new", "new"]])
+        for item in items
+    ]
+    metrics = seqrec.run(pa.Table.from_pylist(rows), tmp_path / "run", model="popular", report=False).metrics
+    assert metrics["test"]["all"]["recall@10"] == 0.5
+    assert "discoveries" not in metrics["test_apart"]
+
+
+def newcomers(count, time):
+    return [{"user": f"new{time}-{n}", "item": n % 9, "time": time + n} for n in range(count)]
+
+
+def regulars(count, time, visits):
+    rng = np.random.default_rng(time)
+    return [
+        {"user": f"u{n % count}", "item": int(rng.integers(9)), "time": time + n}
+        for n in range(count * visits)
+    ]
+
+
+def test_a_validation_part_of_newcomers_alone_is_refused(tmp_path):
+    log = regulars(40, START, 20) + newcomers(90, START + 10**4) + regulars(40, START + 10**5, 2)
+    with pytest.raises(seqrec.SeqrecError, match="validation part has no event to predict"):
+        seqrec.run(pa.Table.from_pylist(log), tmp_path / "run", model="sasrec")
+
+
+def test_a_round_waits_for_users_whom_the_gate_can_score(tmp_path):
+    log, options = regulars(40, START, 20), {"model": "popular", "report": False}
+    seqrec.retrain(pa.Table.from_pylist(log), tmp_path / "published", **options)
+    log += newcomers(200, START + 10**4) + regulars(1, START + 10**5, 1)
+    assert seqrec.retrain(pa.Table.from_pylist(log), tmp_path / "published", **options).outcome == "waiting"
+
+
+def test_runs_with_and_without_first_events_apart_are_compared_on_one_dataset(tmp_path):
+    log = regulars(40, START, 20) + newcomers(9, START + 10**4)
+    options = {"model": "popular", "report": False, "refit": False}
+    old = seqrec.run(pa.Table.from_pylist(log[:400]), tmp_path / "old", **options)
+    new = seqrec.run(pa.Table.from_pylist(log), tmp_path / "new", **options)
+    assert ["first_events" in run.metrics["protocol"] for run in (old, new)] == [False, True]
+    assert seqrec.compare(old, new, dataset=new.dataset).users == 40

@@ -83,8 +83,10 @@ def make_round(
     except NothingFresh as error:
         assert parent is not None
         return _waiting(parent, f"{error.args[0]:,} events")
-    if parent and (users := dataset.manifest.split.evaluated_users) < FEWEST_USERS:
-        return _waiting(parent, f"test events of only {users} users")
+    if parent and (users := dataset.manifest.split.returning_users) < FEWEST_USERS:
+        return _waiting(parent, f"test events of only {users} users with a history")
+    if parent and not dataset.manifest.split.validates:
+        return _waiting(parent, "no validation events of users with a history")
     rows = dataset.manifest.events + sum(dataset.manifest.dropped.values())
     if publication.current and plan.preparing.get("since") is None:
         _require_whole_log(rows, publication.record(publication.current).rows)
