@@ -116,7 +116,7 @@ def evaluate_parts(
         evaluate(ranker, held_out(dataset, part, runtime, bundle), measure, runtime, partial(note, part))
         for part in PARTS
     )
-    results = {
+    results: dict[str, Any] = {
         "protocol": protocol_of(ranker, dataset),
         "users": test.counts["users"],
         "counts": {"validation": validation.counts, "test": test.counts},
