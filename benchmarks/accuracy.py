@@ -61,7 +61,9 @@ def ranking_set(bench: Bench) -> Dataset | None:
         print(f"{log} is absent")
         return None
     columns = {"user": 1, "item": 2, "rating": 3, "time": 4}
-    return seqrec.prepare(log, bench.fresh(), min_user_events=10, split="user-fraction", **columns)
+    return seqrec.prepare(
+        log, bench.fresh(), min_user_events=10, split="user-fraction", ties="ordered", **columns
+    )
 
 
 def untuned(bench: Bench) -> None:

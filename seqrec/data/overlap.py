@@ -26,10 +26,7 @@ def until(time: int) -> Seen:
 def shared_with(old: Dataset, held_out_too: bool, new: Dataset) -> Seen:
     """The events of `old`'s training part, or all of them, known by user, item and any time."""
     timed = all("time" in dataset.manifest.columns for dataset in (old, new))
-    users, items = (
-        pc.index_in(ids(old), ids(new)).fill_null(UNKNOWN).to_numpy()
-        for ids in (Dataset.user_ids, Dataset.item_ids)
-    )
+    users, items = (_places(ids(old), ids(new)) for ids in (Dataset.user_ids, Dataset.item_ids))
     held_out = pa.chunked_array(
         _keys(whole, whole.users, timed)[ranges(0, whole.lengths) >= train_ends[whole.owners]]
         for whole, train_ends in _shards(new)
@@ -88,6 +85,12 @@ def scoring_from(dataset: Dataset, scored_from: np.ndarray, out: Location) -> Da
                 pq.write_table(table.append_column(SCORED_FROM, [own]), shard)
             manifest.write(folder)
     return Dataset(out, manifest)
+
+
+def _places(ids: pa.ChunkedArray, among: pa.ChunkedArray) -> np.ndarray:
+    """`17850.0` is `17850`, as the two datasets may have been read with other `--float-ids`."""
+    whole = (pc.replace_substring_regex(some, r"^(-?\d+)\.0+$", r"\1") for some in (ids, among))
+    return pc.coalesce(pc.index_in(ids, among), pc.index_in(*whole)).fill_null(UNKNOWN).to_numpy()
 
 
 def _shards(dataset: Dataset) -> Iterator[tuple[Histories, np.ndarray]]:

@@ -153,9 +153,14 @@ def served_scope(validation: Mapping[str, Any]) -> str:
 
 
 def require_held_out(dataset: Dataset, task: Task) -> None:
-    if not dataset.manifest.split.evaluated_users:
+    manifest = dataset.manifest
+    if manifest.split.test_events and not manifest.split.evaluated_users:
+        raise SeqrecError("the test part has none of the --target-events; check them, and the split")
+    if not manifest.split.evaluated_users:
+        steps = "baskets" if manifest.baskets else "events"
+        steps += " of the --target-events" if "target_events" in manifest.filters else ""
         raise SeqrecError(
-            "no user has the three events that training, validation and test need; "
+            f"no user has the three {steps} that training, validation and test need; "
             "check that the right column is read as the user (--user)"
         )
     if task == "ranking" and not dataset.manifest.split.validates:

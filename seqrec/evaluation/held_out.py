@@ -10,8 +10,9 @@ import numpy as np
 from seqrec.artifacts.bundle import Bundle
 from seqrec.data.batch import Batch
 from seqrec.data.dataset import Dataset
-from seqrec.data.histories import Histories, ranges
+from seqrec.data.histories import UNKNOWN, Histories, ranges
 from seqrec.data.shards import Arrays, Part, UserIndices, read_columns, read_held_out
+from seqrec.errors import SeqrecError
 from seqrec.runtime import Runtime
 from seqrec.storage import Location
 
@@ -81,6 +82,11 @@ def held_out(
     items = (
         bundle.item_indices(dataset.item_ids()) if bundle else dataset.model_indices(dataset.trained_items)
     )
+    if bundle and (items == UNKNOWN).all():
+        raise SeqrecError(
+            f"the model knows no item of {dataset.path}; {bundle.catalogue.example}. "
+            "Check the item column, and --float-ids"
+        )
     read = partial(_read, part=part, user_indices=bundle.user_indices if bundle else None)
     for arrays in runtime.feed(read, dataset.shards):
         begin, numbers = arrays.pop("begin"), arrays.pop("numbers")

@@ -43,7 +43,7 @@ class SoftLabels(Objective):
         _, places = np.unique(pair_keys(histories.owners, histories.items), return_inverse=True)
         repeats = np.bincount(places, histories.is_target)
         usual = np.sort(repeats[repeats > 0])
-        most = usual[: int(USUAL * len(usual))].max(initial=most)
+        most = int(usual[: int(USUAL * len(usual))].max(initial=most))
         return most / np.maximum(repeats, most)[places] if (repeats > most).any() else None
 
     def forward(self, step: Step) -> dict[str, Term]:

@@ -5,9 +5,12 @@ import logging
 from seqrec.config import Config
 from seqrec.data.dataset import Dataset
 from seqrec.data.item_text import encode_once
+from seqrec.data.manifest import DatasetManifest
 from seqrec.errors import SeqrecError
 from seqrec.evaluation.evaluator import require_held_out
 from seqrec.training.models import facts_of
+
+logger = logging.getLogger("seqrec")
 
 
 def check_inputs(config: Config, dataset: Dataset, remote: bool = True) -> None:
@@ -19,12 +22,9 @@ def check_inputs(config: Config, dataset: Dataset, remote: bool = True) -> None:
         if config.learns or not dataset.manifest.baskets:
             order = ", or --ties ordered if the file's order is real" if dataset.manifest.baskets else ""
             raise SeqrecError(f"{problem}; give longer histories{order}, or use --model popular")
-        logging.getLogger("seqrec").warning(f"{config.recipe} can do no better than popularity: {problem}")
-    if config.task == "rating" and dataset.manifest.baskets and dataset.manifest.split.name != "time":
-        logging.getLogger("seqrec").warning(
-            "This dataset's split keeps events of one time together; for the papers' protocols, prepare it "
-            "with --ties ordered"
-        )
+        logger.warning(f"{config.recipe} can do no better than popularity: {problem}")
+    if config.task == "rating":
+        _mention_what_ratings_ignore(dataset.manifest)
     if "times" in config.needs and "time" not in dataset.manifest.columns:
         otherwise = "set model.times=none" if hasattr(config.model, "times") else "choose another model"
         raise SeqrecError(
@@ -40,3 +40,14 @@ def check_inputs(config: Config, dataset: Dataset, remote: bool = True) -> None:
         encode_once(dataset, config.model.text)
     if remote and config.needs - {"times"}:
         facts_of(config, dataset)  # which finds out whether the training part's items have them
+
+
+def _mention_what_ratings_ignore(manifest: DatasetManifest) -> None:
+    if "target_events" in manifest.filters:
+        logger.warning(
+            "The ratings of all events are predicted; --keep-events narrows them, --target-events not"
+        )
+    if manifest.baskets and manifest.split.name != "time":
+        logger.warning(
+            "The split keeps events of one time together; the papers' protocols need --ties ordered"
+        )

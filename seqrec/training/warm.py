@@ -100,8 +100,8 @@ class Transfer:
         if (items == UNKNOWN).all():
             raise SeqrecError(
                 f"the earlier model knows none of this dataset's items (its ids look like "
-                f"{old.item_ids[0].as_py()!r}); check the item column, or train without --from, "
-                "or retrain with --no-warm"
+                f"{old.item_ids[0].as_py()!r}); check the item column and --float-ids, "
+                "or train without --from, or retrain with --no-warm"
             )
         self.sources: dict[Owner, np.ndarray] = {"item": items}
         """For each row of the new model, that of the old, or `UNKNOWN`."""

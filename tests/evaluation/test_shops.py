@@ -213,3 +213,17 @@ def test_runs_with_and_without_first_events_apart_are_compared_on_one_dataset(tm
     new = seqrec.run(pa.Table.from_pylist(log), tmp_path / "new", **options)
     assert ["first_events" in run.metrics["protocol"] for run in (old, new)] == [False, True]
     assert seqrec.compare(old, new, dataset=new.dataset).users == 40
+
+
+@pytest.mark.parametrize("column", ["user", "item"])
+def test_ids_that_lost_their_decimal_point_hide_no_leak(tmp_path, column):
+    rows = [row | {"user": row["user"][1:], "item": str(row["item"])} for row in regulars(40, START, 5)]
+    log = pa.Table.from_pylist([row | {column: f"{row[column]}.0"} for row in rows])
+    options = {"split": "leave-one-out"}
+    old = seqrec.run(log, tmp_path / "run", model="popular", float_ids="keep", report=False, **options)
+    dataset = seqrec.prepare(log, tmp_path / "data", float_ids="whole", **options)
+    with pytest.raises(seqrec.SeqrecError, match="trained on all the"):
+        seqrec.evaluate(old, dataset)
+    if column == "item":
+        with pytest.raises(seqrec.SeqrecError, match="knows no item"):
+            seqrec.evaluate(old.path / "model", dataset)

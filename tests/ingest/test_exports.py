@@ -126,7 +126,6 @@ def test_a_user_column_that_is_mostly_empty_gives_way(tmp_path, other, absent):
         ([*["7.0"] * 200_000, "7"], {}, {"7.0", "7"}),
         (["7.0", "7", "x"], {"float_ids": "whole"}, {"7", "x"}),
     ],
-    ids=lambda value: str(value)[:30],
 )
 def test_ids_that_pandas_made_into_floats(tmp_path, users, options, expected):
     log = written(tmp_path, {"log": "user,item\n" + "".join(f"{user},a\n" for user in users)})
