@@ -129,7 +129,7 @@ class Parent:
         return positions if positions.any() else None
 
     def _unscored(self, dataset: Dataset, scored_from: np.ndarray) -> int:
-        split, left = dataset.manifest.split, overlap.scored_events(dataset, scored_from)
+        left = overlap.scored_events(dataset, scored_from)
         for part in (part for part, events in left.items() if not events):
             timed = self.last_times and "time" in dataset.manifest.columns
             fix = f" with --fresh-from {self.fresh_from.isoformat()}" if timed else ""
@@ -137,7 +137,7 @@ class Parent:
                 f"{self.run.path} was trained on this dataset's {part} part, or on later events, so no "
                 f"honest metric is left; prepare a log that has newer events{fix}, or train without --from"
             )
-        held_out = split.validation_events + split.test_events
+        held_out = sum(overlap.scored_events(dataset, 0 * scored_from).values())
         unscored = held_out - sum(left.values())
         logger.warning(
             f"{self.run.path} has seen {unscored:,} of the {held_out:,} held-out events, so they are left "

@@ -10,7 +10,7 @@ import pyarrow.parquet as pq
 
 from seqrec import storage
 from seqrec.data.dataset import Dataset
-from seqrec.data.histories import UNKNOWN, Histories, pair_keys, ranges
+from seqrec.data.histories import UNKNOWN, Histories, offsets_of, pair_keys, ranges
 from seqrec.data.shards import HISTORY_COLUMNS, SCORED_FROM, read_columns
 from seqrec.storage import Location
 
@@ -25,7 +25,10 @@ def until(time: int) -> Seen:
 
 def shared_with(old: Dataset, held_out_too: bool, new: Dataset) -> Seen:
     """The events of `old`'s training part, or all of them, known by user, item and any time."""
-    timed = all("time" in dataset.manifest.columns for dataset in (old, new))
+    manifests = old.manifest, new.manifest
+    # The lines of an order take its first time, so times agree only if both or neither were read as orders.
+    alike = len({manifest.baskets > 0 and "basket" in manifest.columns for manifest in manifests}) == 1
+    timed = alike and all("time" in manifest.columns for manifest in manifests)
     users, items = (_places(ids(old), ids(new)) for ids in (Dataset.user_ids, Dataset.item_ids))
     held_out = pa.chunked_array(
         _keys(whole, whole.users, timed)[ranges(0, whole.lengths) >= train_ends[whole.owners]]
@@ -45,23 +48,25 @@ def shared_with(old: Dataset, held_out_too: bool, new: Dataset) -> Seen:
 
 
 def first_unseen(dataset: Dataset, seen: Seen) -> np.ndarray:
-    """For each user, the position after the last held-out event that was seen; 0 if there is none."""
+    """For each user, the position after the last held-out basket that was seen; 0 if there is none."""
     positions = []
     for whole, train_ends in _shards(dataset):
         after = ranges(1, whole.lengths)
         last = np.maximum.reduceat(after * seen(whole), whole.starts)
+        last = whole.at_basket(whole.starts + last) - whole.starts
         positions.append(np.where(last > train_ends, last, 0).astype(np.int32))
     return np.concatenate(positions)
 
 
 def scored_events(dataset: Dataset, scored_from: np.ndarray) -> dict[str, int]:
-    """How many events of validation and of test stand at or after those positions."""
+    """How many events of validation and of test are scored, at or after those positions."""
     counts = {"validation": 0, "test": 0}
     for shard in dataset.shards:
-        table = read_columns([shard], ["user", "items", "train_end", "validation_end"])
-        ends = (table["train_end"], table["validation_end"], pc.list_value_length(table["items"]))
-        cuts = np.maximum([end.to_numpy() for end in ends], scored_from[table["user"].to_numpy()])
-        for part, sizes in zip(counts, np.diff(cuts, axis=0), strict=True):
+        table = read_columns([shard], [*HISTORY_COLUMNS, "train_end", "validation_end"])
+        whole, ends = Histories.from_arrow(table), (table["train_end"], table["validation_end"])
+        first = np.maximum(scored_from[whole.users], dataset.manifest.split.firsts_apart)
+        cuts = whole.at_basket(whole.starts + np.maximum([*map(np.asarray, ends), whole.lengths], first))
+        for part, sizes in zip(counts, np.diff(offsets_of(whole.is_target)[cuts], axis=0), strict=True):
             counts[part] += int(sizes.sum())
     return counts
 

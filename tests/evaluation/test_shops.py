@@ -8,6 +8,7 @@ import pyarrow as pa
 import pytest
 
 import seqrec
+from seqrec.data.overlap import scored_events
 from seqrec.recipes import load_config, recipe_names
 from tests.helpers import QUICK, quick, task_of
 from tests.models.test_contract import planted_items, planted_log
@@ -227,3 +228,19 @@ def test_ids_that_lost_their_decimal_point_hide_no_leak(tmp_path, column):
     if column == "item":
         with pytest.raises(seqrec.SeqrecError, match="knows no item"):
             seqrec.evaluate(old.path / "model", dataset)
+
+
+def test_order_lines_with_times_of_their_own_hide_no_leak(tmp_path):
+    log = orders(lambda rng, _: rng.choice(30, 4, replace=False).tolist(), users=20)
+    log = log.set_column(3, "time", [log["time"].to_numpy() + np.arange(len(log)) % 4])
+    readings = [{"split": "leave-one-out"}, {"split": "leave-one-out", "basket": "none", "ties": "ordered"}]
+    for number, (first, second) in enumerate([readings, readings[::-1]]):
+        run = seqrec.run(log, tmp_path / f"run{number}", model="popular", report=False, **first)
+        with pytest.raises(seqrec.SeqrecError, match="trained on all the"):
+            seqrec.evaluate(run, seqrec.prepare(log, tmp_path / f"data{number}", **second))
+
+
+def test_views_are_not_counted_as_left_to_score(funnel):
+    dataset = funnel.dataset
+    assert scored_events(dataset, np.zeros(200, int)) == {"validation": 200, "test": 200}
+    assert scored_events(dataset, np.full(200, 11)) == {"validation": 0, "test": 0}  # a view is left
