@@ -75,6 +75,7 @@ def test_only_skewed_counts_give_a_start_from_popularity(kind):
 
 
 @pytest.mark.skipif(not DATA.is_dir(), reason="the public sets are not here")
+@pytest.mark.slow
 def test_sasrec_leaves_popularity_behind_on_movielens(tmp_path):
     log = DATA / "ratings/ml-latest-small/ratings.csv"
     dataset = seqrec.prepare(log, tmp_path / "data", split="leave-one-out", min_item_events=2)

@@ -162,7 +162,9 @@ def test_the_winners_lead_is_told_from_noise(hits, within_noise, tmp_path):
         with writing_scores(trial.folder / "scores.parquet") as keep:
             keep(
                 "validation",
-                Outcomes.typed({"user": users, "rank_unseen": rng.permutation(users) < count}, False),
+                Outcomes.typed(
+                    {"user": users, "history": users, "rank_unseen": rng.permutation(users) < count}
+                ),
             )
     lead = ledger.lead()
     assert (lead.runner_up, lead.within_noise) == (2, within_noise)
