@@ -63,7 +63,8 @@ class Batch:
     def recent_events(self, count: int) -> np.ndarray:
         """(N, count): where each prefix's last events stand, oldest first, after -1 for any it lacks."""
         back = np.arange(count, 0, -1)
-        return np.where(back <= self.lengths[:, None], self.ends[:, None] - back, -1)
+        lengths, ends = self.lengths[:, None], self.ends[:, None]
+        return np.where(back <= lengths, ends - back, -1)
 
     def recent(self, count: int) -> np.ndarray:
         """Their items, after `UNKNOWN`."""

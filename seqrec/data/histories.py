@@ -21,7 +21,9 @@ def offsets_of(lengths: np.ndarray) -> np.ndarray:
 def ranges(starts: np.ndarray | int, lengths: np.ndarray) -> np.ndarray:
     """`start, start + 1, ...` for each start and length, end to end."""
     offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) + np.repeat(starts - offsets[:-1], lengths)
+    begins = offsets[:-1]
+    shifts = np.repeat(starts - begins, lengths)
+    return np.arange(offsets[-1]) + shifts
 
 
 def pair_keys(major: np.ndarray, minor: np.ndarray) -> np.ndarray:
@@ -165,7 +167,8 @@ class Histories:
         return self.select(ranges(self.starts[rows] + skip, lengths), offsets_of(lengths), self.users[rows])
 
     def take(self, rows: np.ndarray | slice) -> Self:
-        return self.cut(rows, 0, self.offsets[1:][rows] - self.starts[rows])
+        ends = self.offsets[1:][rows]
+        return self.cut(rows, 0, ends - self.starts[rows])
 
     def head(self, lengths: np.ndarray) -> Self:
         return self.cut(slice(None), 0, lengths)

@@ -28,7 +28,8 @@ def attribute_arrays(dataset: Dataset, items: int) -> dict[str, np.ndarray]:
         raise SeqrecError("no two items of the training part share an attribute; check the --items file")
     numbers = np.full(size, UNKNOWN)
     numbers[kept] = np.arange(len(kept))
-    owners, codes = np.divmod(np.sort((owners * size + numbers[codes])[numbers[codes] != UNKNOWN]), size)
+    keys = (owners * size + numbers[codes])[numbers[codes] != UNKNOWN]
+    owners, codes = np.divmod(np.sort(keys), size)
     places = ranges(0, np.bincount(owners))
     attributes = np.full((items, min(places.max() + 1, MAX_PER_ITEM)), UNKNOWN, np.int32)
     fits = places < MAX_PER_ITEM

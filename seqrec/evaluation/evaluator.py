@@ -77,7 +77,8 @@ def _pooled(outcomes: Outcomes | None, measure: Measure, runtime: Runtime) -> Ou
     names = [*FACTS, *measure.results]
     mine = np.empty((0, len(names))) if outcomes is None else np.stack([*outcomes.columns.values()], 1)
     rows = runtime.gather(upload(mine, runtime.device, np.float64)).cpu().numpy()
-    rows = rows[np.argsort(rows[:, 0], kind="stable")]
+    order = np.argsort(rows[:, 0], kind="stable")
+    rows = rows[order]
     return Outcomes.typed(dict(zip(names, rows.T, strict=True)))
 
 

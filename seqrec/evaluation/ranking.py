@@ -75,7 +75,8 @@ class RankingMeasure:
 
 def _places(scores: np.ndarray, relevant: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Each item's place, from 1, with the wanted ones below the others that tie with them; and the hits."""
-    hits = relevant & (scores > scores[:, -1:]) if scores.shape[1] == DEPTH else relevant
+    last = scores[:, -1:]
+    hits = relevant & (scores > last) if scores.shape[1] == DEPTH else relevant
     return np.lexsort((hits, -scores)).argsort(1) + 1, hits
 
 

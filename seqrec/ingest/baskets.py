@@ -43,7 +43,8 @@ class Baskets:
         lists = {name: values for name, values in part.lists.items() if name in EVENT_COLUMNS}
         if self:
             numbers = np.cumsum(self.starts(part), dtype=np.int32)
-            lists["baskets"] = numbers - part.each_event(numbers[part.offsets[:-1]])
+            firsts = numbers[part.offsets[:-1]]
+            lists["baskets"] = numbers - part.each_event(firsts)
         return replace(part, lists=lists)
 
 

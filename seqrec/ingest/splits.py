@@ -150,7 +150,8 @@ def own_split(partitions: Partitions, baskets: Baskets, timed: bool) -> tuple[Sp
 
     def survey(part: Sequences) -> tuple[np.ndarray, list[str]]:
         parts = split.parts(part)
-        backwards = part.owners[1:][(parts[1:] < parts[:-1]) & (part.owners[1:] == part.owners[:-1])]
+        falls = np.flatnonzero((np.diff(parts.astype(np.int8)) < 0) & (np.diff(part.owners) == 0))
+        backwards = part.owners[falls]
         tested, known = part.count(parts == 2) > 0, part.count(parts == 0) > 0
         others = [(parts != part.lists["parts"]).sum(), (tested & known).sum(), (tested & ~known).sum()]
         return np.append(np.bincount(parts, minlength=3), others), part.user_ids.take(
@@ -221,7 +222,8 @@ def _time_cuts(
     test = 2 + np.abs(earlier[2:] - goal).argmin()
     test_from, goal = int(times[test]), earlier[test] - validation_share * events
     times, earlier = _times_around(goal, each, samples)
-    validation = 1 + np.abs(earlier[times < test_from][1:] - goal).argmin()
+    choices = earlier[times < test_from][1:]
+    validation = 1 + np.abs(choices - goal).argmin()
     return {"validation_from": int(times[validation]), "test_from": test_from}, int(earlier[validation])
 
 

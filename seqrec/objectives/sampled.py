@@ -105,7 +105,8 @@ class Negatives:
 
     def _owned(self, step: Step, owners: np.ndarray, items: np.ndarray) -> np.ndarray:
         pairs, asked = self.pairs(step), pair_keys(owners, items)
-        return pairs[np.searchsorted(pairs[:-1], asked)] == asked
+        places = np.searchsorted(pairs[:-1], asked)
+        return pairs[places] == asked
 
 
 def _pairs(pool: Histories) -> np.ndarray:

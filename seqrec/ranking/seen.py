@@ -46,7 +46,8 @@ class SeenItems:
         for column in found.T:
             places = np.searchsorted(largest, ends)
             column[:] = np.where(places < stops, items.take(places, mode="clip"), UNKNOWN)
-            largest = np.maximum.accumulate(np.minimum(np.append(-1, largest[:-1]), positions))
+            earlier = np.append(-1, largest[:-1])
+            largest = np.maximum.accumulate(np.minimum(earlier, positions))
         return found
 
     def _first(self, owners: np.ndarray, items: np.ndarray) -> np.ndarray:
