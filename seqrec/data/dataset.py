@@ -80,9 +80,10 @@ class Dataset(storage.Stored):
         With baskets or target events, it is exact only for 1 and the training part.
         """
         split = self.manifest.split
-        trained = split.train_events, self.manifest.users - split.new_users
-        events, users = (self.manifest.events, self.manifest.users) if held_out_too else trained
-        share = split.training_targets / following if (following := trained[0] - trained[1]) else 1
+        events, users = split.train_events, self.manifest.users - split.new_users
+        share = split.training_targets / (events - users) if events != users else 1
+        if held_out_too:
+            events, users = self.manifest.events, self.manifest.users
         return round(share * (events - first_target * users))
 
     @property

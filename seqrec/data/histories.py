@@ -132,19 +132,22 @@ class Histories:
         return self.filled("targets").astype(bool)
 
     @cached_property
+    def opens_basket(self) -> np.ndarray:
+        """Marks the first event of each basket."""
+        if self.baskets is None:
+            return np.ones(len(self.items), bool)
+        return (np.diff(pair_keys(self.owners, self.baskets), prepend=ALONE) != 0) | (self.baskets == ALONE)
+
+    @cached_property
     def basket_starts(self) -> np.ndarray:
         """For each event, where the first of its basket stands. It is predicted from those before that."""
-        places = np.arange(len(self.items))
-        if self.baskets is None:
-            return places
-        opens = (np.diff(pair_keys(self.owners, self.baskets), prepend=ALONE) != 0) | (self.baskets == ALONE)
-        return np.maximum.accumulate(places * opens)
+        return np.maximum.accumulate(np.arange(len(self.items)) * self.opens_basket)
 
     def at_basket(self, places: np.ndarray) -> np.ndarray:
         """Places in the flat arrays, each moved on to the next basket if it is inside one."""
         if self.baskets is None:
             return places
-        bounds = np.append(np.unique(self.basket_starts), len(self.items))
+        bounds = np.append(np.flatnonzero(self.opens_basket), len(self.items))
         return bounds[np.searchsorted(bounds, places)]
 
     @cached_property
@@ -152,6 +155,16 @@ class Histories:
         """Where the targets stand, and the offsets of their baskets among them."""
         events = np.flatnonzero(self.is_target)
         return events, np.append(np.flatnonzero(np.diff(self.basket_starts[events], prepend=-1)), len(events))
+
+    def one_target_of(self, baskets: np.ndarray, draws: np.ndarray) -> np.ndarray:
+        """Where a target of each of these `wanted` baskets stands.
+
+        A hash of `draws` picks it: in the same way on every worker, and whatever the basket's order.
+        """
+        targets, offsets = self.wanted
+        hashes = (draws * 2_654_435_761 % 2**32) >> 12
+        starts, sizes = offsets[baskets], offsets[baskets + 1] - offsets[baskets]
+        return targets[starts + hashes % sizes]
 
     def with_targets(self, begin: np.ndarray, end: np.ndarray) -> np.ndarray:
         """The histories that have a target from their position `begin` on, and before `end`."""

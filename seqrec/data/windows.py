@@ -10,11 +10,6 @@ from seqrec.data.batch import Batch
 from seqrec.data.histories import Histories, offsets_of, ranges
 
 
-def scrambled(numbers: np.ndarray) -> np.ndarray:
-    """A hash. It picks from a basket in the same way on every worker, whatever the basket's order."""
-    return (numbers * 2_654_435_761 % 2**32) >> 12
-
-
 @dataclass(frozen=True)
 class Ahead:
     """The states that have `horizon` baskets of targets after them."""
@@ -69,10 +64,8 @@ class Windows:
     @cached_property
     def inputs(self) -> Batch:
         """The prefix before each target."""
-        whole, windows = (
-            Batch.before(self.histories, self.events),
-            np.repeat(np.arange(len(self)), self.sizes),
-        )
+        whole = Batch.before(self.histories, self.events)
+        windows = np.repeat(np.arange(len(self)), self.sizes)
         lengths = whole.lengths - self.start[windows]
         read = self.histories.cut(self.owners, self.start, lengths[np.cumsum(self.sizes) - 1])
         return Batch(read, windows, lengths, whole.query_times)
@@ -90,8 +83,7 @@ class Windows:
         )
         later = own + np.arange(horizon)
         baskets = np.minimum(later, last)
-        picks = scrambled(self.events[:, None] + baskets) % (offsets[baskets + 1] - offsets[baskets])
-        events = targets[offsets[baskets] + picks]
+        events = self.histories.one_target_of(baskets, self.events[:, None] + baskets)
         events[:, 0] = self.events
         return events, later <= last
 

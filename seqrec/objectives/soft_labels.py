@@ -5,7 +5,6 @@ from pydantic import Field, PositiveInt
 
 from seqrec.data.facts import Facts
 from seqrec.data.histories import Histories, pair_keys, ranges
-from seqrec.data.windows import scrambled
 from seqrec.devices import upload
 from seqrec.models.base import Model
 from seqrec.objectives.base import Objective, PerPool, Step, Term
@@ -70,8 +69,8 @@ def persistence(histories: Histories) -> float:
     It is near 0 for a strict order and near 1 where order says nothing. The transitions between two events
     are no evidence for that pair. One target stands for each basket.
     """
-    targets, offsets = histories.wanted
-    picked = targets[offsets[:-1] + scrambled(offsets[:-1]) % np.diff(offsets)]
+    starts = histories.wanted[1][:-1]
+    picked = histories.one_target_of(np.arange(len(starts)), starts)
     items, positions = histories.items[picked], ranges(0, np.diff(np.searchsorted(picked, histories.offsets)))
     following = np.flatnonzero(positions >= 1)
     known, others = np.sort(pair_keys(items[following - 1], items[following])), np.bincount(items) - 1

@@ -10,7 +10,7 @@ from seqrec.data.dataset import Dataset
 from seqrec.data.facts import Facts
 from seqrec.data.shards import read_training
 from seqrec.evaluation.held_out import HeldOut
-from seqrec.models.counting.audience import basket_numbers, latest_events
+from seqrec.models.counting.audience import latest_events
 from seqrec.models.counting.config import CountingConfig, Sizes
 from seqrec.models.counting.profiles import WIDTH
 from seqrec.training.choosing import lists_of, open_settings
@@ -43,7 +43,7 @@ def sizes_of(dataset: Dataset, facts: Facts) -> Sizes:
         pairs=scale * pairs,
         together=scale * (own @ own),
         history=pairs / max(int(np.count_nonzero(own)), 1),
-        basket=max(len(sample.items), 1) / max(len(np.unique(basket_numbers(sample))), 1),
+        basket=max(len(sample.items), 1) / max(int(sample.opens_basket.sum()), 1),
         audience=np.square(facts.audience, dtype=float).sum() / max(facts.audience.sum(), 1),
     )
 

@@ -16,7 +16,7 @@ TICKS = 100_000
 
 def basket_numbers(histories: Histories) -> np.ndarray:
     """For each event, counted through all the histories."""
-    return np.cumsum(histories.basket_starts == np.arange(len(histories.items))) - 1
+    return np.cumsum(histories.opens_basket) - 1
 
 
 def latest_events(part: Histories, among: np.ndarray | None = None) -> Histories:
